@@ -1,0 +1,24 @@
+"""Typed, lossless hourly tables from a Coralogix or IBM Cloud Logs archive.
+
+The public names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cx_pipeline.errors import CxError
+    from cx_pipeline.settings.loading import load_settings
+
+__all__ = ["CxError", "load_settings"]
+
+_HOMES = {
+    "CxError": "errors",
+    "load_settings": "settings.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,27 @@
+"""The list of commands, and the one place where an error becomes a message and an exit code."""
+
+import sys
+
+import typer
+
+from cx_pipeline.cli import grok, partition
+from cx_pipeline.cli.output import notice
+from cx_pipeline.errors import CxError
+
+app = typer.Typer(
+    help="Turn a Coralogix or IBM Cloud Logs archive into typed hourly tables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they print local variables, which can hold credentials
+    rich_markup_mode=None,
+)
+app.add_typer(grok.app, name="grok")
+app.command()(partition.partition)
+
+
+def main() -> None:
+    try:
+        app(prog_name="cx-pipeline")
+    except CxError as error:
+        notice(f"Error: {error}")
+        sys.exit(1)

@@ -1,0 +1,69 @@
+"""Prints rows to stdout and notices to stderr. Log text stays text in every format."""
+
+import csv
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from itertools import chain, islice
+
+import msgspec
+from rich.cells import cell_len
+
+from cx_pipeline.cli.options import Format
+from cx_pipeline.plain_text import for_json_line, for_spreadsheet, for_terminal
+
+_ROWS_THAT_SET_WIDTHS = 1000
+_WIDEST_PADDING = 100
+_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
+
+
+def notice(message: str) -> None:
+    print("\n".join(map(for_terminal, message.split("\n"))), file=sys.stderr)
+
+
+def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], output_format: Format) -> None:
+    """Streams: no format holds all the rows at once."""
+    if output_format is Format.JSON:
+        for row in rows:
+            print_json(dict(zip(columns, row, strict=True)))
+    elif output_format is Format.CSV:
+        _print_csv(columns, rows)
+    else:
+        _print_table(columns, rows)
+
+
+def print_json(value: object) -> None:
+    print(for_json_line(_encode(value).decode()))
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    return _encode(value).decode() if isinstance(value, bool | list | dict | tuple) else str(value)
+
+
+def _print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    shown = for_terminal if sys.stdout.isatty() else str
+    csv.writer(sys.stdout, lineterminator="\n").writerows(
+        [shown(for_spreadsheet(value) if isinstance(value, str) else _text(value)) for value in row]
+        for row in chain([columns], rows)
+    )
+
+
+def _print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Never cuts a value: a long one pushes the rest of its row aside."""
+    remaining = iter(rows)
+    first = [columns, *islice(remaining, _ROWS_THAT_SET_WIDTHS)]
+    by_column = list(zip(*first, strict=True))
+    widths = [min(_WIDEST_PADDING, max(cell_len(for_terminal(_text(v))) for v in values)) for values in by_column]
+    numeric = [any(type(value) in (int, float) for value in values) for values in by_column]
+
+    def padded(value: object, width: int, to_the_right: bool) -> str:
+        text = for_terminal(_text(value))
+        padding = " " * (width - cell_len(text))
+        return padding + text if to_the_right else text + padding
+
+    for row in chain([columns, ["-" * width for width in widths]], first[1:], remaining):
+        print("  ".join(map(padded, row, widths, numeric)).rstrip())

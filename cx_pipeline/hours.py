@@ -1,0 +1,154 @@
+"""UTC hours and days: how users write them, and how folders and Dagster name them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Self
+
+from cx_pipeline.errors import UsageError
+
+ONE_HOUR = timedelta(hours=1)
+_HOUR_OR_DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[Tt -](\d\d)(?::00){0,2}[Zz]?)?", re.ASCII)
+_DURATION = re.compile(r"(\d{1,9})\s*([smhdw])", re.ASCII | re.IGNORECASE)
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+@dataclass(frozen=True, order=True)
+class Hour:
+    start: datetime
+
+    @classmethod
+    def containing(cls, moment: datetime) -> Self:
+        """A moment without a zone is taken as UTC."""
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return cls(moment.replace(minute=0, second=0, microsecond=0))
+
+    @classmethod
+    def running(cls) -> Self:
+        return cls.containing(datetime.now(UTC))
+
+    def __add__(self, hours: int) -> Self:
+        return type(self)(self.start + hours * ONE_HOUR)
+
+    def __str__(self) -> str:
+        return f"{self.day}T{self.start:%H}"
+
+    @property
+    def day(self) -> "Day":
+        return Day(self.start.date())
+
+    @property
+    def end(self) -> datetime:
+        return self.start + ONE_HOUR
+
+    @property
+    def hours(self) -> list["Hour"]:
+        return [self]
+
+    @property
+    def partition(self) -> dict[str, str]:
+        return {"dt": str(self.day), "hr": f"{self.start:%H}"}
+
+    @property
+    def partition_key(self) -> str:
+        """Dagster's name for the hour."""
+        return f"{self.day}-{self.start:%H}:00"
+
+
+@dataclass(frozen=True, order=True)
+class Day:
+    date: date
+
+    def __str__(self) -> str:
+        return self.date.isoformat()
+
+    @property
+    def hours(self) -> list[Hour]:
+        return [Hour(datetime(self.date.year, self.date.month, self.date.day, hour, tzinfo=UTC)) for hour in range(24)]
+
+    @property
+    def partition(self) -> dict[str, str]:
+        return {"dt": str(self)}
+
+    @property
+    def partition_key(self) -> str:
+        return str(self)
+
+
+Period = Hour | Day
+PeriodLike = Period | datetime | date | str
+
+
+def partition_folder(team: str, period: Period) -> str:
+    """The folder of one team's hour or day, in the archive and in every table."""
+    return "/".join(f"{name}={value}" for name, value in ({"team_id": team} | period.partition).items())
+
+
+def parse_period(value: PeriodLike) -> Period:
+    if isinstance(value, Hour | Day):
+        return value
+    if isinstance(value, datetime):
+        return Hour.containing(value)
+    if isinstance(value, date):
+        return Day(value)
+    problem = "Write a UTC hour as 2026-03-28T08, or a day as 2026-03-28."
+    if match := _HOUR_OR_DAY.fullmatch(str(value).strip()):
+        year, month, day, hour = (int(part or 0) for part in match.groups())
+        try:
+            start = datetime(year, month, day, hour, tzinfo=UTC)
+        except ValueError as error:
+            problem = f"Its {error}. {problem}"
+        else:
+            return Hour(start) if match[4] else Day(start.date())
+    raise UsageError(f"{value!r} is not an hour or a day. {problem}")
+
+
+def parse_hour(value: PeriodLike) -> Hour:
+    period = parse_period(value)
+    if isinstance(period, Day):
+        raise UsageError(f"{period} is a whole day. Name one UTC hour, such as {period}T08.")
+    return period
+
+
+def parse_duration(text: str) -> timedelta:
+    match = _DURATION.fullmatch(text.strip())
+    if not match or (seconds := int(match[1]) * _SECONDS[match[2].lower()]) > 100 * 366 * _SECONDS["d"]:
+        raise UsageError(f"{text!r} is not a duration of up to 100 years. Write it as 90s, 15m, 3h, 2d or 1w.")
+    return timedelta(seconds=seconds)
+
+
+@dataclass(frozen=True)
+class HourRange:
+    """Both ends are inclusive. None leaves an end open."""
+
+    first: Hour | None = None
+    last: Hour | None = None
+
+    @classmethod
+    def between(cls, start: PeriodLike | None, end: PeriodLike | None) -> Self:
+        first = None if start is None else parse_period(start).hours[0]
+        last = None if end is None else parse_period(end).hours[-1]
+        if first and last and first > last:
+            raise UsageError(f"The range starts at {first}, after its end at {last}. Swap the two.")
+        return cls(first, last)
+
+    @classmethod
+    def latest(cls, duration: str) -> Self:
+        """The hours of the last `duration`, of which the running hour is one."""
+        count, rest = divmod(parse_duration(duration), ONE_HOUR)
+        if rest or not count:
+            raise UsageError(f"{duration!r} is not a whole number of hours. Tables are hourly: write 1h, 3h or 2d.")
+        running = Hour.running()
+        return cls(running + (1 - count), running)
+
+    def __contains__(self, period: Period) -> bool:
+        """True when any hour of the period is in the range."""
+        hours = period.hours
+        return (self.first is None or self.first <= hours[-1]) and (self.last is None or hours[0] <= self.last)
+
+    def __iter__(self) -> Iterator[Hour]:
+        if self.first is None or self.last is None:
+            raise ValueError("an open range has no list of hours")
+        first = self.first
+        return (first + offset for offset in range((self.last.start - first.start) // ONE_HOUR + 1))

@@ -1,0 +1,25 @@
+"""Keeps log text inert wherever it is shown."""
+
+import re
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_MARKDOWN_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
+
+
+def for_terminal(text: str) -> str:
+    """Control characters, escape sequences and direction overrides become visible escapes."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def for_json_line(encoded: str) -> str:
+    """JSON text with the same meaning, without the control characters that JSON lets stand."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded)
+
+
+def for_markdown(text: str) -> str:
+    return _MARKDOWN_PUNCTUATION.sub(r"\\\g<0>", for_terminal(text))
+
+
+def for_spreadsheet(text: str) -> str:
+    """A leading apostrophe stops a cell from running as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text

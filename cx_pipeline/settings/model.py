@@ -1,0 +1,71 @@
+"""The top level of the settings file."""
+
+from collections import Counter
+from datetime import date
+from typing import Literal
+
+from cx_pipeline.hours import Day
+from cx_pipeline.settings.classifiers import ClassifierSettings
+from cx_pipeline.settings.exports import ExportSettings
+from cx_pipeline.settings.fields import FieldSettings
+from cx_pipeline.settings.section import Duration, Location, S3Connection, Section, check_table_name
+
+BUILT_IN_TABLES = (
+    "raw",
+    "events",
+    "severity_by_application",
+    "volume_by_subsystem",
+    "error_patterns",
+    "field_usage",
+    "daily_summary",
+)
+
+
+class CatchUp(Duration):
+    """A duration, or `"all"`."""
+
+
+class Settings(Section, frozen=True, kw_only=True):
+    lake: Location
+    source: Location | None = None
+    """Unset: the source that the lake has on record."""
+    source_s3: S3Connection = S3Connection()
+    lake_s3: S3Connection = S3Connection()
+
+    start: date = date(2022, 1, 1)
+    catch_up: CatchUp = CatchUp(hours=48)
+    late_window: Duration = Duration(hours=26)
+    debounce: Duration = Duration(minutes=2)
+    keep_replaced: Duration = Duration()
+    on_source_loss: Literal["retain", "mirror"] = "retain"
+    skip_files: tuple[str, ...] = ()
+
+    fields: FieldSettings = FieldSettings()
+    classifiers: tuple[ClassifierSettings, ...] = ()
+    exports: dict[str, ExportSettings] = {}
+
+    def __post_init__(self) -> None:
+        for name in self.exports:
+            check_table_name(name)
+        names = Counter([*BUILT_IN_TABLES, *(classifier.name for classifier in self.classifiers), *self.exports])
+        if repeated := [name for name, uses in names.items() if uses > 1]:
+            raise ValueError(f"two tables are named {repeated[0]!r}. Rename one")
+        if self.source:
+            self.check_outputs_avoid(self.source)
+
+    @property
+    def first_day(self) -> Day:
+        return Day(self.start)
+
+    def check_outputs_avoid(self, source: Location) -> None:
+        """The source is only ever read."""
+        outputs = {"The lake": self.lake}
+        for name, export in self.exports.items():
+            outputs[f"The destination of export {name}"] = export.destination
+            outputs[f"The batch_dir of export {name}"] = export.batch_dir
+        for what, location in outputs.items():
+            if location.overlaps(source):
+                raise ValueError(
+                    f"{what} ({location}) overlaps the source ({source}), which is only ever read. "
+                    "Choose a location outside it, or point the source at the folder that holds team_id=…"
+                )

@@ -1,0 +1,75 @@
+"""What all sections of the settings share."""
+
+import hashlib
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from cx_pipeline.errors import UsageError
+
+_TABLE_NAME = re.compile(r"[a-z][a-z0-9_]{0,127}")
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A table of the settings file. A ValueError from `__post_init__` is shown with the section's place."""
+
+    def digest(self) -> str:
+        """Changes when any setting of the section does."""
+        return hashlib.sha256(msgspec.json.encode(self, enc_hook=str)).hexdigest()[:16]
+
+
+class Duration(timedelta):
+    """Written `90s`, `15m`, `3h`, `2d` or `1w`."""
+
+
+class Location(str):
+    """An absolute local path or an `s3://` URL. In the settings file, a path is relative to the file."""
+
+    __slots__ = ()
+
+    @classmethod
+    def resolve(cls, text: str, base: Path) -> Self:
+        text = text.strip()
+        scheme, separator, rest = text.partition("://")
+        if not text:
+            raise UsageError("The location is empty. Give a folder or an s3:// URL.")
+        if not separator:
+            return cls((base / Path(text).expanduser()).resolve())
+        if scheme.lower() != "s3" or not re.match(r"[\w.-]+(/|$)", rest):
+            # The text may hold a password or a signature, so it is not repeated.
+            raise UsageError(
+                f"This {scheme}:// address is not a location. Give a folder or s3://bucket/prefix; "
+                "a custom server goes in `endpoint_url`, and credentials come from the standard AWS chain."
+            )
+        return cls(f"s3://{rest.rstrip('/')}")
+
+    @property
+    def is_s3(self) -> bool:
+        return self.startswith("s3://")
+
+    def overlaps(self, other: str) -> bool:
+        """True when either location is the other or lies inside it."""
+        mine, theirs = self.rstrip("/") + "/", other.rstrip("/") + "/"
+        return mine.startswith(theirs) or theirs.startswith(mine)
+
+
+class S3Connection(Section, frozen=True, kw_only=True):
+    """How to reach one bucket. Whatever is unset comes from the standard AWS chain."""
+
+    profile: str | None = None
+    endpoint_url: str | None = None
+    region: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.endpoint_url is not None and not re.fullmatch(r"https?://[^@\s]+", self.endpoint_url):
+            raise ValueError("endpoint_url must look like https://host or http://host:port, without credentials")
+
+
+def check_table_name(name: str) -> None:
+    if not _TABLE_NAME.fullmatch(name):
+        raise ValueError(
+            f"{name!r} cannot name a table. Use up to 128 lower-case letters, digits and _, starting with a letter"
+        )

@@ -1,0 +1,56 @@
+"""Sessions for AWS services, and their failures in plain words."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import boto3
+from boto3.exceptions import Boto3Error
+from botocore import exceptions
+from botocore.config import Config
+
+from cx_pipeline.errors import FileVanishedError, StorageError
+from cx_pipeline.settings.section import S3Connection
+
+CLIENT_CONFIG = Config(retries={"mode": "standard", "max_attempts": 5}, max_pool_connections=48, connect_timeout=10)
+
+_BAD_KEYS = "the credentials were refused. Check the keys or the profile, and renew them if they have expired"
+_DENIED = "access is denied. Check the profile, and the IAM policy in docs/operations.md"
+_CAUSES = {
+    "NoSuchBucket": "the bucket does not exist. Check its name, the region and endpoint_url",
+    "AccessDenied": _DENIED,
+    "AccessDeniedException": _DENIED,
+    "403": _DENIED,
+    "InvalidAccessKeyId": _BAD_KEYS,
+    "SignatureDoesNotMatch": _BAD_KEYS,
+    "ExpiredToken": _BAD_KEYS,
+    "InvalidToken": _BAD_KEYS,
+    "InvalidObjectState": "it is in cold storage. Restore it first",
+}
+_VANISHED = {"NoSuchKey", "404", "PreconditionFailed"}
+
+
+def open_session(connection: S3Connection) -> boto3.Session:
+    return boto3.Session(profile_name=connection.profile, region_name=connection.region)
+
+
+@contextmanager
+def explained_aws_errors(action: str, target: str) -> Iterator[None]:
+    failure = f"Cannot {action} {target}"
+    try:
+        yield
+    except exceptions.ClientError as error:
+        # The server's own message can repeat the access key, so only its code is shown.
+        code = error.response.get("Error", {}).get("Code", "")
+        if code in _VANISHED:
+            raise FileVanishedError(f"{failure}: it was deleted or replaced.") from None
+        cause = _CAUSES.get(code, f"the server answered {code}. Try again, and check the service if it goes on")
+        raise StorageError(f"{failure}: {cause}.") from None
+    except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError):
+        raise StorageError(
+            f"{failure}: no AWS credentials were found. "
+            "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        ) from None
+    except exceptions.ConnectionError as error:
+        raise StorageError(f"{failure}: {error}. Check the network and endpoint_url.") from None
+    except (exceptions.BotoCoreError, Boto3Error) as error:
+        raise StorageError(f"{failure}: {error}") from None

@@ -1,0 +1,113 @@
+"""A local folder as a store."""
+
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from cx_pipeline.errors import FileVanishedError, StorageError
+from cx_pipeline.storage.store import ByteRanges, Store, StoredFile
+
+_ADVICE = {
+    errno.ENOSPC: " Free some space and run again; nothing is lost.",
+    errno.EACCES: " Check the folder's permissions.",
+}
+
+
+@contextmanager
+def explained_os_errors(action: str, path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise FileVanishedError(f"Cannot {action} {path}: it does not exist.") from None
+    except OSError as error:
+        advice = _ADVICE.get(error.errno or 0, "")
+        raise StorageError(f"Cannot {action} {path}: {error.strerror or error}.{advice}") from None
+
+
+class LocalStore(Store):
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.url = str(root)
+
+    def child(self, folder: str) -> "LocalStore":
+        return LocalStore(self._root / folder)
+
+    def files(self, folder: str = "") -> Iterator[StoredFile]:
+        for entry in self._entries(folder):
+            key = f"{folder}/{entry.name}" if folder else entry.name
+            if entry.is_dir():
+                yield from self.files(key)
+                continue
+            with suppress(FileVanishedError), explained_os_errors("list", entry.path):
+                status = entry.stat()
+                # Copying often keeps mtime, so ctime tells better when the file arrived.
+                yield StoredFile(key, status.st_size, str(status.st_mtime_ns), status.st_ctime)
+
+    def folders(self, folder: str = "") -> list[str]:
+        return [entry.name for entry in self._entries(folder) if entry.is_dir()]
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        path = self._root / folder
+        with suppress(FileVanishedError), explained_os_errors("list", path), os.scandir(path) as entries:
+            return sorted(entries, key=lambda entry: entry.name)
+        return []
+
+    @contextmanager
+    def open(self, key: str) -> Iterator[BinaryIO]:
+        with explained_os_errors("read", self._root / key):
+            stream = (self._root / key).open("rb")
+        with stream:
+            yield stream
+
+    @contextmanager
+    def local_parquet(self, file: StoredFile, wanted: Callable[[Path], ByteRanges]) -> Iterator[Path]:
+        path = self._root / file.key
+        with explained_os_errors("read", path):
+            status = path.stat()
+        if (status.st_size, str(status.st_mtime_ns)) != (file.size, file.version):
+            raise FileVanishedError(f"{path} changed after it was listed.")
+        yield path
+
+    def write(self, key: str, data: bytes) -> None:
+        self._publish(key, lambda hidden: hidden.write_bytes(data))
+
+    def move_in(self, path: Path, key: str) -> None:
+        def link_or_copy(hidden: Path) -> None:
+            try:
+                hidden.hardlink_to(path)
+            except OSError:  # another file system
+                shutil.copyfile(path, hidden)
+
+        self._publish(key, link_or_copy)
+        path.unlink()
+
+    def _publish(self, key: str, fill: Callable[[Path], object]) -> None:
+        target = self._root / key
+        hidden = target.with_name(f".{target.name[:200]}.{secrets.token_hex(4)}.tmp")
+        with explained_os_errors("write", target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                fill(hidden)
+                _sync(hidden)
+                hidden.replace(target)
+            finally:
+                hidden.unlink(missing_ok=True)
+            _sync(target.parent)
+
+    def delete(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            with explained_os_errors("delete", self._root / key):
+                (self._root / key).unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,16 @@
+"""Chooses the kind of store for a location."""
+
+from pathlib import Path
+
+from cx_pipeline.settings.section import S3Connection
+from cx_pipeline.storage.local import LocalStore
+from cx_pipeline.storage.store import Store
+
+
+def open_store(location: str, connection: S3Connection | None = None) -> Store:
+    """Touches neither disk nor network."""
+    if not location.startswith("s3://"):
+        return LocalStore(Path(location))
+    from cx_pipeline.storage.s3 import S3Store  # boto3 is slow to import, and local runs never need it
+
+    return S3Store(location, connection or S3Connection())

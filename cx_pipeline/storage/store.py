@@ -1,0 +1,73 @@
+"""What every kind of storage can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+ByteRanges = list[tuple[int, int]]
+"""Pairs of offset and length."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoredFile:
+    key: str
+    """The path below the store's root."""
+    size: int
+    version: str
+    """The ETag, or the modification time in nanoseconds."""
+    modified: float
+    """Seconds since the epoch."""
+    cold: bool = False
+    """In a storage class that needs a restore before it can be read."""
+
+
+class Store(ABC):
+    """A folder or an S3 prefix. Keys use `/`. Failures are StorageErrors that name the cause."""
+
+    url: str
+
+    def url_of(self, key: str) -> str:
+        return f"{self.url.rstrip('/')}/{key}" if key else self.url
+
+    @abstractmethod
+    def child(self, folder: str) -> "Store":
+        """The store rooted at a folder of this one."""
+
+    @abstractmethod
+    def files(self, folder: str = "") -> Iterator[StoredFile]:
+        """Every file below the folder, at any depth, lazily. A missing folder has none."""
+
+    @abstractmethod
+    def folders(self, folder: str = "") -> list[str]:
+        """The sorted names of the folders directly inside."""
+
+    @abstractmethod
+    def open(self, key: str) -> AbstractContextManager[BinaryIO]:
+        """The file as a forward-only stream. Raises FileVanishedError when it is not there."""
+
+    def read(self, key: str) -> bytes:
+        with self.open(key) as stream:
+            return stream.read()
+
+    @abstractmethod
+    def local_parquet(self, file: StoredFile, wanted: Callable[[Path], ByteRanges]) -> AbstractContextManager[Path]:
+        """A local path that holds at least the Parquet file's footer and the ranges that `wanted` reads from it."""
+
+    @abstractmethod
+    def write(self, key: str, data: bytes) -> None:
+        """Durable on return, and seen whole or not at all."""
+
+    @abstractmethod
+    def move_in(self, path: Path, key: str) -> None:
+        """Like `write`, from a local file, which is gone afterwards."""
+
+    @abstractmethod
+    def delete(self, keys: Iterable[str]) -> None:
+        """Keys that do not exist are no error."""
+
+    def engine_options(self) -> dict[str, str]:
+        """`storage_options` for deltalake and Polars. They hold credentials: never log them."""
+        return {}

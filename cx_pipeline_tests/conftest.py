@@ -1,0 +1,95 @@
+"""Fixtures for every test: an environment that can reach only loopback, a moto server, and the command."""
+
+import os
+import sys
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import boto3
+import hypothesis
+import pytest
+
+from cx_pipeline.cli.app import main
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+needs_shared_data = pytest.mark.skipif(
+    not SHARED_DATA.is_dir(), reason="the public test data is not beside the project"
+)
+
+for name in [name for name in os.environ if name.startswith(("AWS_", "CX_", "DAGSTER_"))]:
+    del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="test-key-id",
+    AWS_SECRET_ACCESS_KEY="test-secret-key",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",  # nothing listens here; the `aws` fixture points at moto
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    DAGSTER_DISABLE_TELEMETRY="1",
+    NO_PROXY="127.0.0.1,localhost",
+)
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def moto_url():
+    from cx_pipeline_tests.support.servers import moto_server
+
+    with moto_server() as url:
+        yield url
+
+
+@pytest.fixture
+def aws(moto_url, monkeypatch):
+    """Points every AWS client at the moto server."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", moto_url)
+    return moto_url
+
+
+@pytest.fixture
+def s3(aws):
+    return boto3.client("s3", endpoint_url=aws)
+
+
+@pytest.fixture
+def bucket(s3):
+    """The name of a new, empty bucket."""
+    name = f"bucket-{uuid.uuid4().hex[:12]}"
+    s3.create_bucket(Bucket=name)
+    return name
+
+
+@pytest.fixture(params=["local", "s3"])
+def root(request, tmp_path):
+    """An empty location, once on disk and once on S3."""
+    return str(tmp_path / "root") if request.param == "local" else f"s3://{request.getfixturevalue('bucket')}/root"
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch, capfd):
+    """Runs `cx-pipeline` in this process."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["cx-pipeline", *map(str, arguments)])
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code or 0, *capfd.readouterr())
+
+    return run
