@@ -1,5 +1,78 @@
 """`cx-pipeline partition`."""
 
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-def partition() -> None:
+import typer
+
+from cx_pipeline.cli.options import ConfigOption, Format, FormatOption, LakeOption, SourceOption
+from cx_pipeline.cli.output import notice, print_rows
+from cx_pipeline.errors import UsageError, did_you_mean
+from cx_pipeline.settings.loading import load_settings
+
+if TYPE_CHECKING:
+    from cx_pipeline.partitioner.pipeline import Tally
+
+_COUNTS = ("rows_in", "not_matched", "written", "rejected", "files", "bytes")
+
+
+def partition(
+    name: Annotated[str, typer.Argument(help="The export: NAME of [exports.NAME] in the settings.")],
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="JSON Lines, plain or .gz. Default: standard input.")
+    ] = None,
+    records: Annotated[bool, typer.Option("--records", help="Each line is the record itself, not a message.")] = False,
+    config: ConfigOption = None,
+    source: SourceOption = None,
+    lake: LakeOption = None,
+    output_format: FormatOption = Format.TABLE,
+) -> None:
     """Write JSON Lines as schema-bound, partitioned Parquet."""
+    settings = load_settings(config, source=source, lake=lake)
+    if name not in settings.exports:
+        hint = did_you_mean(name, settings.exports) or f" Add [exports.{name}] to the settings."
+        raise UsageError(f"There is no export named {name!r}.{hint}")
+
+    from cx_pipeline.partitioner.export import Export
+    from cx_pipeline.partitioner.stream import Stream
+
+    export = Export(name, settings.exports[name], settings.lake_s3)
+    stream = Stream(export, notice, bare_records=records)
+    for message in export.notices():
+        notice(message)
+    try:
+        with _on_termination(stream.stop.set):
+            stream.run(files or [])
+    except BaseException:
+        if stream.tally.rows_in:
+            _report(stream.tally, export.state.url_of("rejects"), output_format)
+        raise
+    _report(stream.tally, export.state.url_of("rejects"), output_format)
+
+
+def _report(tally: "Tally", rejects: str, output_format: Format) -> None:
+    print_rows(_COUNTS, [[getattr(tally, count) for count in _COUNTS]], output_format)
+    if tally.rejected:
+        notice(f"{tally.rejected} rejected, and kept in {rejects}. The first: {tally.first_reject}")
+    if tally.not_matched and tally.not_matched == tally.rows_in:
+        notice("No line passed message_matcher.")
+
+
+@contextmanager
+def _on_termination(stop: Callable[[], None]) -> Iterator[None]:
+    """Supervisors may repeat SIGTERM, so only a second Ctrl-C gives up on the clean end."""
+
+    def handle(number: int, frame: object) -> None:
+        if number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)
+        stop()
+
+    usual = {number: signal.signal(number, handle) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""Rows to files: rolling writers, the batch folder and the uploader."""

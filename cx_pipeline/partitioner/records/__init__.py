@@ -1,0 +1,1 @@
+"""Messages to rows: matching, assembling the record, and naming its partition."""

@@ -1,0 +1,36 @@
+"""Events as messages."""
+
+from typing import Any
+
+import polars as pl
+
+from cx_pipeline.partitioner.records.messages import SIZE, Messages, Variable
+
+_HEADERS = {
+    # 128 bits, because 64 bits of nanoseconds wrap in the year 2262.
+    Variable("Timestamp"): pl.col("timestamp").cast(pl.Int128) * 1000,
+    Variable("Type"): pl.col("applicationname"),
+    Variable("Payload"): pl.col("payload"),
+}
+
+
+def event_messages(events: pl.DataFrame, variables: set[Variable]) -> Messages:
+    """Every column but `payload` is a field. `Fields[timestamp]` counts microseconds, as the column does."""
+    events = events.with_columns(pl.col("timestamp").dt.epoch("us"))
+    fields = [name for name in events.columns if name != "payload"]
+    sources = _HEADERS | {Variable(name, in_fields=True): pl.col(name) for name in fields}
+    read = sources | {SIZE: pl.col("payload_bytes")}
+
+    def column(variable: Variable) -> list[Any]:
+        return events.select(read[variable]).to_series().to_list() if variable in read else [None] * len(events)
+
+    whole: list[dict[str, Any]] = []
+
+    def describe(index: int) -> dict[str, Any]:
+        if not whole:  # most batches have no rejects
+            headers = {header.name: source for header, source in _HEADERS.items()}
+            whole.extend(events.select(**headers, Fields=pl.struct(fields)).to_dicts())
+        origin = whole[index]["Fields"]
+        return {"source": origin.get("source_file"), "row": origin.get("source_row"), "message": whole[index]}
+
+    return Messages(len(events), {variable: column(variable) for variable in variables}, describe)

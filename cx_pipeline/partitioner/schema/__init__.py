@@ -1,0 +1,1 @@
+"""The Parquet message schema language, and how JSON values become its columns."""

@@ -1,0 +1,84 @@
+"""An export from JSON Lines, in files or without end."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from cx_pipeline.errors import SettingsError, UsageError
+from cx_pipeline.partitioner.export import Export
+from cx_pipeline.partitioner.files.batch_folder import BatchFolder
+from cx_pipeline.partitioner.files.rejects import rejects_key
+from cx_pipeline.partitioner.files.uploader import Upload, uploading_in_background
+from cx_pipeline.partitioner.json_lines import STANDARD_INPUT, Lines, read_lines
+from cx_pipeline.partitioner.pipeline import Pipeline
+from cx_pipeline.partitioner.records.dimensions import RunawayDimensionError
+from cx_pipeline.partitioner.records.from_lines import LineDecoder
+from cx_pipeline.partitioner.schema.codec import Misfit
+
+_LONGEST_GATHERING_SECONDS = 1.0
+
+
+class Stream:
+    """Setting `stop` ends `run` as the end of the input would. `tally` is right after a failure too."""
+
+    def __init__(self, export: Export, notify: Callable[[str], None], *, bare_records: bool = False) -> None:
+        if export.settings.batch_dir is None:
+            raise SettingsError(f"exports.{export.name} has no batch_dir. Set it to a local folder for open files.")
+        assembler = export.assembler(bare_records=bare_records)
+        self._export = export
+        self._notify = notify
+        self._file_finished = threading.Event()
+        self._folder = BatchFolder(Path(export.settings.batch_dir), self._file_finished.set)
+        self._decoder = LineDecoder(assembler.variables, assembler.embeddable, bare_records=bare_records)
+        self._pipeline = Pipeline(export, assembler, self._folder)
+        self.tally = self._pipeline.tally
+        self.stop = threading.Event()
+
+    def run(self, paths: Sequence[Path]) -> None:
+        """Reads standard input when there are no paths."""
+        for path in paths:  # first, since running again after half the files would double their rows
+            if path != STANDARD_INPUT and (path.is_dir() or not path.exists()):
+                raise UsageError(f"{path} is not a file. Name files of JSON Lines, or none to read standard input.")
+        with self._folder.claimed_by(self._export.name):
+            for path in self._folder.recover():
+                self._notify(f"An earlier run was killed: {path} was cut short, and its rows are not in the table.")
+            interval = self._export.settings.ticker_interval
+            with uploading_in_background(self._pending, self._file_finished, min(interval, 60), self._notify):
+                try:
+                    self._consume(lines for path in paths or [STANDARD_INPUT] for lines in read_lines(path, self.stop))
+                finally:
+                    self._pipeline.finish()
+
+    def _consume(self, batches: Iterable[Lines]) -> None:
+        settings = self._export.settings
+        last_tick = last_handover = time.monotonic()
+        for lines in batches:
+            if lines.texts:
+                self._add(lines)
+            now = time.monotonic()
+            if now - last_tick >= settings.ticker_interval:
+                self._pipeline.finish_older_than(settings.max_file_age)
+                last_tick = now
+            if lines.is_idle or now - last_handover >= _LONGEST_GATHERING_SECONDS:
+                self._pipeline.hand_to_writers()
+                last_handover = now
+
+    def _add(self, lines: Lines) -> None:
+        messages = self._decoder.decode(lines)
+        try:
+            self._pipeline.add(messages)
+        except RunawayDimensionError as error:
+            # A pipe cannot give these lines again.
+            self._pipeline.reject(messages, dict.fromkeys(range(messages.count), Misfit(str(error))))
+            raise RunawayDimensionError(
+                f"{error} Lines {lines.numbers[0]} to {lines.numbers[-1]} of {lines.source} went to the rejects, "
+                "and reading stopped there."
+            ) from None
+
+    def _pending(self) -> list[Upload]:
+        export = self._export
+        return [
+            *(Upload(path, export.table, key) for path, key in self._folder.done_files().items()),
+            *(Upload(path, export.state, rejects_key(export.name, path.stem)) for path in self._folder.done_rejects()),
+        ]
