@@ -1,0 +1,45 @@
+"""Reads the lines of a text file, plain or gzip."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from typing import Any, BinaryIO, cast
+
+from cx_pipeline.errors import UnreadableFileError
+from cx_pipeline.storage import open_store
+
+NumberedLine = tuple[int, str]
+MAX_LINE_CHARACTERS = 16_000_000
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def lines_at(location: str) -> Iterator[NumberedLine]:
+    """`numbered_lines` of the file at an absolute path or an `s3://` URL."""
+    folder, _, name = location.rpartition("/")
+    with open_store(folder or "/").open(name) as stream:
+        yield from numbered_lines(stream, location)
+
+
+def numbered_lines(stream: BinaryIO, name: str) -> Iterator[NumberedLine]:
+    """Each line that is not blank, without its ending, and its number from 1. Lazy; `name` is for messages."""
+    try:
+        with (
+            io.BufferedReader(cast(Any, stream)) as buffered,
+            io.TextIOWrapper(_unzipped(buffered), encoding="utf-8-sig") as text,
+        ):
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise UnreadableFileError(
+                        f"Line {number} of {name} is longer than {MAX_LINE_CHARACTERS:,} characters. Is it a log file?"
+                    )
+                if not line.isspace():
+                    yield number, line.removesuffix("\n")
+    except UnicodeDecodeError:
+        raise UnreadableFileError(f"{name} is not UTF-8 text. Save it again with the UTF-8 encoding.") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise UnreadableFileError(f"{name} is a damaged gzip file ({error}). Fetch it again.") from None
+
+
+def _unzipped(stream: io.BufferedReader) -> io.BufferedReader | gzip.GzipFile:
+    return gzip.GzipFile(fileobj=stream) if stream.peek().startswith(_GZIP_MAGIC) else stream
