@@ -4,17 +4,15 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from cx_pipeline.cli.options import ConfigOption, Format, FormatOption, LakeOption, SourceOption
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.errors import UsageError, did_you_mean
+from cx_pipeline.partitioner.tally import Tally
 from cx_pipeline.settings.loading import load_settings
-
-if TYPE_CHECKING:
-    from cx_pipeline.partitioner.pipeline import Tally
 
 _COUNTS = ("rows_in", "not_matched", "written", "rejected", "files", "bytes")
 
@@ -53,7 +51,7 @@ def partition(
     _report(stream.tally, export.state.url_of("rejects"), output_format)
 
 
-def _report(tally: "Tally", rejects: str, output_format: Format) -> None:
+def _report(tally: Tally, rejects: str, output_format: Format) -> None:
     print_rows(_COUNTS, [[getattr(tally, count) for count in _COUNTS]], output_format)
     if tally.rejected:
         notice(f"{tally.rejected} rejected, and kept in {rejects}. The first: {tally.first_reject}")

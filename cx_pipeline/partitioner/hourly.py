@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,8 +16,9 @@ from cx_pipeline.partitioner.export import Export
 from cx_pipeline.partitioner.files.rejects import rejects_key
 from cx_pipeline.partitioner.files.spool import Spool
 from cx_pipeline.partitioner.files.uploader import Upload, move_all
-from cx_pipeline.partitioner.pipeline import Pipeline, Tally
+from cx_pipeline.partitioner.pipeline import Pipeline
 from cx_pipeline.partitioner.records.from_events import event_messages
+from cx_pipeline.partitioner.tally import Tally
 from cx_pipeline.storage.local import explained_os_errors
 
 _BATCH_BYTES = 2 << 20
@@ -51,12 +53,11 @@ def export_hour(export: Export, hour: Hour, batches: Iterable[pl.DataFrame]) -> 
     assembler = export.assembler()
     with _scratch_folder(export) as folder:
         spool = _HourSpool(Path(folder), export, hour)
-        pipeline = Pipeline(export, assembler, spool)
-        for batch in batches:
-            rows = max(1, _BATCH_BYTES * len(batch) // (int(batch.estimated_size()) + 1))
-            for events in batch.iter_slices(rows):
-                pipeline.add(event_messages(events, assembler.variables))
-        pipeline.finish()
+        with closing(Pipeline(export, assembler, spool)) as pipeline:
+            for batch in batches:
+                rows = max(1, _BATCH_BYTES * len(batch) // (int(batch.estimated_size()) + 1))
+                for events in batch.iter_slices(rows):
+                    pipeline.add(event_messages(events, assembler.variables))
         _publish(export, hour, spool)
     rejects = [export.state.url_of(key) for key in sorted(spool.claim.rejects)]
     return HourExport(pipeline.tally, sorted(spool.claim.files), rejects)

@@ -1,6 +1,6 @@
 """Messages in, finished files out: what the hourly export and the stream share."""
 
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import polars as pl
 import pyarrow as pa
@@ -12,45 +12,30 @@ from cx_pipeline.partitioner.files.writers import Writers
 from cx_pipeline.partitioner.records.assembler import Assembled, Assembler
 from cx_pipeline.partitioner.records.decoding import Misfits
 from cx_pipeline.partitioner.records.messages import Messages
+from cx_pipeline.partitioner.tally import Tally
 
 # Small batches decode fastest, and large ones split into partitions fastest, so they are gathered in between.
-_GATHERED_BYTES = 32 << 20
+_GATHERED_BYTES = 16 << 20
 _GATHERED_BATCHES = 256
 
 
-@dataclass
-class Tally:
-    """`rows_in` is the sum of the next three."""
-
-    rows_in: int = 0
-    not_matched: int = 0
-    written: int = 0
-    rejected: int = 0
-    files: int = 0
-    bytes: int = 0
-    first_reject: str | None = None
-    """Its path and reason."""
-
-    @property
-    def reject_rate(self) -> float:
-        """Among the messages that the matcher did not turn away."""
-        return self.rejected / (self.written + self.rejected or 1)
-
-
 class Pipeline:
+    """Arrow writes the rows of earlier messages on a second thread, while this one decodes the next."""
+
     def __init__(self, export: Export, assembler: Assembler, spool: Spool) -> None:
         self.tally = Tally()
         self._assembler = assembler
-        self._writers = Writers(export, spool)
+        self._writers = Writers(export, spool, self.tally)
         self._rejects = Rejects(spool, export.settings.max_file_size)
         self._gathered: list[Assembled] = []
         self._gathered_bytes = 0
+        self._writing_thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
 
     def add(self, messages: Messages) -> None:
         assembled = self._assembler.assemble(messages)
         self.tally.rows_in += assembled.not_matched + assembled.rows.num_rows
         self.tally.not_matched += assembled.not_matched
-        self.tally.written += assembled.rows.num_rows
         if assembled.misfits:
             self.reject(messages, assembled.misfits)
         if assembled.rows.num_rows:
@@ -71,17 +56,32 @@ class Pipeline:
         misfits.clear()  # they would otherwise stay in memory with the gathered rows
 
     def hand_to_writers(self) -> None:
+        self._wait_for_writers()
         if self._gathered:
-            rows = pa.concat_batches([batch.rows for batch in self._gathered])
-            partitions = pl.concat([batch.partitions for batch in self._gathered])
+            self._writing = self._writing_thread.submit(self._write, self._gathered)
             self._gathered, self._gathered_bytes = [], 0
-            self._writers.write(rows, partitions)
+
+    def _write(self, batches: list[Assembled]) -> None:
+        rows = pa.concat_batches([batch.rows for batch in batches])
+        partitions = pl.concat([batch.partitions for batch in batches])
+        batches.clear()
+        self._writers.write(rows, partitions)
+
+    def _wait_for_writers(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
 
     def finish_older_than(self, seconds: float) -> None:
         self.hand_to_writers()
-        self._rejects.finish_older_than(seconds)
+        self._wait_for_writers()
         self._writers.finish_older_than(seconds)
-        self.tally.files, self.tally.bytes = self._writers.files, self._writers.bytes
+        self._rejects.finish_older_than(seconds)
 
-    def finish(self) -> None:
-        self.finish_older_than(0)
+    def close(self) -> None:
+        """Finishes every file that can be, even after a failure."""
+        with self._writing_thread:
+            try:
+                self.hand_to_writers()
+            finally:
+                self.finish_older_than(0)

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from cx_pipeline.errors import SettingsError, UsageError
@@ -20,7 +21,7 @@ _LONGEST_GATHERING_SECONDS = 1.0
 
 
 class Stream:
-    """Setting `stop` ends `run` as the end of the input would. `tally` is right after a failure too."""
+    """Setting `stop` ends `run` as the end of the input would."""
 
     def __init__(self, export: Export, notify: Callable[[str], None], *, bare_records: bool = False) -> None:
         if export.settings.batch_dir is None:
@@ -28,6 +29,7 @@ class Stream:
         assembler = export.assembler(bare_records=bare_records)
         self._export = export
         self._notify = notify
+        self._tick = min(export.settings.ticker_interval, export.settings.max_file_age)
         self._file_finished = threading.Event()
         self._folder = BatchFolder(Path(export.settings.batch_dir), self._file_finished.set)
         self._decoder = LineDecoder(assembler.variables, assembler.embeddable, bare_records=bare_records)
@@ -43,22 +45,20 @@ class Stream:
         with self._folder.claimed_by(self._export.name):
             for path in self._folder.recover():
                 self._notify(f"An earlier run was killed: {path} was cut short, and its rows are not in the table.")
-            interval = self._export.settings.ticker_interval
-            with uploading_in_background(self._pending, self._file_finished, min(interval, 60), self._notify):
-                try:
-                    self._consume(lines for path in paths or [STANDARD_INPUT] for lines in read_lines(path, self.stop))
-                finally:
-                    self._pipeline.finish()
+            with (
+                uploading_in_background(self._pending, self._file_finished, self._tick, self._notify),
+                closing(self._pipeline),
+            ):
+                self._consume(lines for path in paths or [STANDARD_INPUT] for lines in read_lines(path, self.stop))
 
     def _consume(self, batches: Iterable[Lines]) -> None:
-        settings = self._export.settings
         last_tick = last_handover = time.monotonic()
         for lines in batches:
             if lines.texts:
                 self._add(lines)
             now = time.monotonic()
-            if now - last_tick >= settings.ticker_interval:
-                self._pipeline.finish_older_than(settings.max_file_age)
+            if now - last_tick >= self._tick:
+                self._pipeline.finish_older_than(self._export.settings.max_file_age)
                 last_tick = now
             if lines.is_idle or now - last_handover >= _LONGEST_GATHERING_SECONDS:
                 self._pipeline.hand_to_writers()

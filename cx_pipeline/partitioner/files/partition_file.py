@@ -15,6 +15,7 @@ class PartitionFile:
     def __init__(self, path: Path, schema: pa.Schema, leaves: int) -> None:
         self.path = path
         self.opened = time.monotonic()
+        self.rows = 0
         self.size = 0
         self.column_chunks = 0
         """Each stays in memory as metadata until the footer is written."""
@@ -29,6 +30,7 @@ class PartitionFile:
 
     def add(self, rows: pa.RecordBatch) -> None:
         self._buffer.append(rows)
+        self.rows += rows.num_rows
         self.buffered_rows += rows.num_rows
         self.buffered_bytes += rows.get_total_buffer_size() + self._leaves * _BYTES_PER_ARRAY
 
@@ -50,3 +52,4 @@ class PartitionFile:
         if self._writer:
             with explained_os_errors("write", self.path):
                 self._writer.close()
+                self.size = self.path.stat().st_size

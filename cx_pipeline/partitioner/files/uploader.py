@@ -54,20 +54,25 @@ def move_all(uploads: Sequence[Upload]) -> None:
 def uploading_in_background(
     pending: Callable[[], list[Upload]], wake: threading.Event, retry_seconds: float, notify: Callable[[str], None]
 ) -> Iterator[None]:
-    """Uploads at once, whenever `wake` is set, and a last time after the block. Only that last failure is raised."""
+    """Uploads at once, whenever `wake` is set, and after the block. A failure is raised only once that has ended."""
     ending = threading.Event()
 
     def keep_uploading() -> None:
-        while not ending.is_set():
+        while True:
             wake.clear()
+            is_last = ending.is_set()
             try:
                 move_all(pending())
             except StorageError as error:
-                notify(f"{error} The files stay in batch_dir, and will be tried again.")
+                kept = f"{error} The finished files stay in batch_dir"
+                if ending.is_set():
+                    raise StorageError(f"{kept}, and the next run uploads them.") from None
+                notify(f"{kept}, and will be tried again.")
                 ending.wait(retry_seconds)
             else:
-                while not (ending.is_set() or wake.wait(1)):
-                    pass
+                if is_last:
+                    return
+                wake.wait()
 
     with ThreadPoolExecutor(1) as pool:
         background = pool.submit(keep_uploading)
@@ -77,9 +82,3 @@ def uploading_in_background(
             ending.set()
             wake.set()
             background.result()
-            try:
-                move_all(pending())
-            except StorageError as error:
-                raise StorageError(
-                    f"{error} {len(pending())} finished files stay in batch_dir, and the next run uploads them."
-                ) from None

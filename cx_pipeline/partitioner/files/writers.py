@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 import pyarrow as pa
 
+from cx_pipeline.errors import StorageError
 from cx_pipeline.partitioner.export import Export
 from cx_pipeline.partitioner.files.partition_file import PartitionFile
 from cx_pipeline.partitioner.files.spool import Spool
+from cx_pipeline.partitioner.tally import Tally
 
 MAX_BUFFERED_BYTES = 256 << 20
 MAX_COLUMN_CHUNKS = 100_000
@@ -17,15 +19,14 @@ _CLOSING_THREADS = 4
 
 
 class Writers:
-    def __init__(self, export: Export, spool: Spool) -> None:
+    def __init__(self, export: Export, spool: Spool, tally: Tally) -> None:
         self._settings = export.settings
         self._schema = export.arrow_schema
         self._leaves = export.schema.leaves
         self._spool = spool
         self._open: OrderedDict[str, PartitionFile] = OrderedDict()
         """The least recently used first."""
-        self.files = 0
-        self.bytes = 0
+        self._tally = tally
 
     def write(self, rows: pa.RecordBatch, partitions: pl.Series) -> None:
         """Rows keep their order within a partition."""
@@ -59,7 +60,11 @@ class Writers:
 
     def _write_row_group(self, partition: str) -> None:
         file = self._open[partition]
-        file.write_row_group()
+        try:
+            file.write_row_group()
+        except StorageError:
+            del self._open[partition]  # half a row group must never get a footer and pass for whole
+            raise
         if file.size >= self._settings.max_file_size or file.column_chunks >= MAX_COLUMN_CHUNKS:
             self._finish([partition])
 
@@ -81,11 +86,14 @@ class Writers:
         files = [self._open.pop(partition) for partition in partitions]
         with ThreadPoolExecutor(_CLOSING_THREADS) as pool:
             closings = [pool.submit(self._close, file) for file in files]  # one failure does not stop the others
-        self.bytes += sum(closing.result() for closing in closings)
-        self.files += len(files)
+        for file, closing in zip(files, closings, strict=True):
+            if not closing.exception():
+                self._tally.files += 1
+                self._tally.written += file.rows
+                self._tally.bytes += file.size
+        for closing in closings:
+            closing.result()
 
-    def _close(self, file: PartitionFile) -> int:
+    def _close(self, file: PartitionFile) -> None:
         file.close()
-        size = file.path.stat().st_size
         self._spool.finished(file.path)
-        return size

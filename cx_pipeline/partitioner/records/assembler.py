@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.partitioner.records.decoding import Misfits
-from cx_pipeline.partitioner.records.dimensions import Dimension
+from cx_pipeline.partitioner.records.dimensions import MAX_PARTITION_BYTES, Dimension
 from cx_pipeline.partitioner.records.layout import plan_parts
 from cx_pipeline.partitioner.records.matcher import Matcher
 from cx_pipeline.partitioner.records.messages import Messages, Variable, parse_variable
@@ -20,7 +20,6 @@ from cx_pipeline.partitioner.schema.codec import Misfit
 from cx_pipeline.partitioner.schema.groups import Group
 from cx_pipeline.settings.exports import ExportSettings
 
-MAX_PARTITION_BYTES = 200  # with its suffix, the path must fit in one file name in batch_dir
 Key = TypeVar("Key")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -69,7 +70,7 @@ class JsonReader(ValueReader):
         self._decode = msgspec.json.Decoder(field.wire, float_hook=Decimal).decode
 
     def read(self, values: list[Any]) -> tuple[list[Any], Misfits]:
-        if set(map(type, values)) == {self.field.codec.wire}:  # decoded along with the message
+        if values and all(map(isinstance, values, repeat(msgspec.Struct))):  # decoded along with the message
             return values, {}
         return map_with_fallback(self._decode, self._read_one, values, None)
 

@@ -10,12 +10,14 @@ from typing import Any
 
 from cx_pipeline.errors import CxError, SettingsError
 from cx_pipeline.partitioner.records.decoding import Misfits
-from cx_pipeline.partitioner.schema.codec import Misfit, is_number, shown, wrong_type
+from cx_pipeline.partitioner.schema.codec import Misfit, is_number, wrong_type
 from cx_pipeline.settings.exports import DimensionSettings, ExportSettings
 
+MAX_PARTITION_BYTES = 200  # with its suffix, the path must fit in one file name in batch_dir
 _UNSAFE_BYTE = re.compile(rb"[^A-Za-z0-9!\-_.*'()]")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = 86_400
+_FAR_BEYOND_ANY_DATE = 10**100
 _SECONDS_BY_DIRECTIVE = {
     **dict.fromkeys("aAbBCdDeFgGhjmntuUVwWxyYzZ%", _DAY),
     **dict.fromkeys("HIklpP", 3600),
@@ -48,7 +50,8 @@ class Dimension:
         folders, refused = {}, {}
         for key in set(keys):
             try:
-                folders[key] = f"{self._name}={_UNSAFE_BYTE.sub(b'-', self._text(key).encode()).decode()}"
+                text = self._text(key)[:MAX_PARTITION_BYTES]  # enough to be refused, without being remembered whole
+                folders[key] = f"{self._name}={_UNSAFE_BYTE.sub(b'-', text.encode()).decode()}"
             except Misfit as misfit:
                 folders[key], refused[key] = "", Misfit(f"dimension {self._name}: {misfit.reason}", self._name)
         self._count(set(folders.values()) - {""})
@@ -64,10 +67,9 @@ class Dimension:
             return list(map(floordiv, values, repeat(self._periods_per_unit.denominator)))
         return [self._periods(value) if is_number(value) else _scalar_text(value) for value in values]
 
-    def _periods(self, number: Any) -> int | str:
-        if not abs(float(str(number))) < 1e40:
-            return shown(number)
-        top, bottom = number.as_integer_ratio()
+    def _periods(self, number: Any) -> int:
+        bounded = max(-_FAR_BEYOND_ANY_DATE, min(number, _FAR_BEYOND_ANY_DATE))
+        top, bottom = (bounded if isinstance(bounded, int) else float(bounded)).as_integer_ratio()
         return int(top * self._periods_per_unit.numerator // (bottom * self._periods_per_unit.denominator))
 
     def _text(self, key: str | int | None) -> str:

@@ -1,5 +1,6 @@
 """Events as messages."""
 
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -24,13 +25,13 @@ def event_messages(events: pl.DataFrame, variables: set[Variable]) -> Messages:
     def column(variable: Variable) -> list[Any]:
         return events.select(read[variable]).to_series().to_list() if variable in read else [None] * len(events)
 
-    whole: list[dict[str, Any]] = []
+    @cache
+    def whole() -> pl.DataFrame:
+        return events.select(**{header.name: source for header, source in _HEADERS.items()}, Fields=pl.struct(fields))
 
     def describe(index: int) -> dict[str, Any]:
-        if not whole:  # most batches have no rejects
-            headers = {header.name: source for header, source in _HEADERS.items()}
-            whole.extend(events.select(**headers, Fields=pl.struct(fields)).to_dicts())
-        origin = whole[index]["Fields"]
-        return {"source": origin.get("source_file"), "row": origin.get("source_row"), "message": whole[index]}
+        message = whole().row(index, named=True)
+        origin = message["Fields"]
+        return {"source": origin.get("source_file"), "row": origin.get("source_row"), "message": message}
 
     return Messages(len(events), {variable: column(variable) for variable in variables}, describe)

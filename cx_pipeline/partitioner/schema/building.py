@@ -14,6 +14,7 @@ from cx_pipeline.partitioner.schema.syntax import Declaration, SchemaError, pars
 
 MAX_DEPTH = 32
 MAX_LEAVES = 5000
+_MAP_ANNOTATIONS = ("MAP", "MAP_KEY_VALUE")
 _LIST_FORM = "a LIST holds exactly `repeated group list { optional TYPE element; }`, where the element may be required"
 _MAP_FORM = (
     "a MAP holds exactly `repeated group key_value { required PRIMITIVE key; optional TYPE value; }`, "
@@ -56,7 +57,7 @@ class Schema:
             return Field(name, Repeated(element), False, IfMissing.EMPTY, column)
         # Mozilla's rule: below an optional or repeated parent, a missing group is judged by its own fields.
         is_lenient = declaration.children and any(parent.repetition != "required" for parent in parents)
-        is_entry = parents and parents[-1].repetition == "repeated" and column in ("element", "value")
+        is_entry = len(parents) > 1 and parents[-2].annotation in ("LIST", *_MAP_ANNOTATIONS)
         return Field(name, codec, False, IfMissing.EMPTY if is_lenient and not is_entry else IfMissing.REJECT, column)
 
     def _leaf(self, declaration: Declaration) -> Codec:
@@ -78,7 +79,7 @@ class Schema:
             if not is_wrapped or entry.name not in ("list", "bag") or len(entry.children) != 1:
                 raise SchemaError(entry.name, _LIST_FORM)
             return List(self._field(entry.children[0], "element", (*parents, entry)))
-        if group.annotation in ("MAP", "MAP_KEY_VALUE"):
+        if group.annotation in _MAP_ANNOTATIONS:
             if not is_wrapped or [part.name for part in entry.children] != ["key", "value"]:
                 raise SchemaError(entry.name, _MAP_FORM)
             if (key := entry.children[0]).children or key.repetition != "required":

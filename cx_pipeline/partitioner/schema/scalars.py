@@ -14,6 +14,7 @@ from cx_pipeline.partitioner.schema.codec import Codec, Misfit, encode_json, fla
 
 _LARGEST_LONG = 2**63 - 1
 _EXACT_IN_A_DOUBLE = 2**53
+_DEEPEST_JSON = 64
 _FLOATS = {16: ("e", 11, pa.float16()), 32: ("f", 24, pa.float32()), 64: ("d", 53, pa.float64())}
 """By width: the `struct` code, the bits of precision and the column type."""
 
@@ -146,17 +147,30 @@ class Uuid(Codec):
 class JsonText(Codec):
     """Text must be JSON already, or readers would fail on the whole file. Any other value is written as JSON."""
 
-    wire = dict[str, Any] | list[Any] | int | bool
     arrow_type = pa.json_()
     blank = "null"
+
+    def __init__(self) -> None:
+        scalar: Any = str | int | float | bool | None
+        inner = scalar
+        for _ in range(3):  # deeper values need `conform` to measure them
+            containers = dict[str, inner] | list[inner]  # type: ignore[valid-type]
+            inner = containers | scalar
+        self.wire = containers | int | float | bool
 
     def conform(self, value: Any) -> Any:
         if isinstance(value, str):
             try:
                 msgspec.json.decode(value, type=msgspec.Raw)
-            except msgspec.DecodeError:
+            except (msgspec.DecodeError, RecursionError):
                 raise wrong_type("JSON text", value) from None
-        return value
+        level = [value]
+        for _ in range(_DEEPEST_JSON + 1):
+            nested = (item for item in level if isinstance(item, dict | list))
+            level = [child for item in nested for child in (item.values() if isinstance(item, dict) else item)]
+            if not level:
+                return value
+        raise Misfit(f"the value is nested more than {_DEEPEST_JSON} deep")
 
     def to_arrow(self, values: list[Any]) -> pa.Array:
         texts = [value if value is None or isinstance(value, str) else encode_json(value).decode() for value in values]
