@@ -51,7 +51,7 @@ def try_pattern(
     from cx_pipeline.grok.library import gather_custom_patterns
     from cx_pipeline.grok.trial import Trial
 
-    locations = [Location.resolve(text, Path.cwd()) for text in custom_file or ()]
+    locations = map(_location, custom_file or ())
     grok = Grok(_as_text(pattern), gather_custom_patterns(locations, _as_text("\n".join(custom or ()))))
     trial = Trial(grok, explain)
     if rows := trial.run(_sample_lines(file, line)):
@@ -102,10 +102,14 @@ def _read_lines(file: str | None, given: list[str] | None) -> Iterator[NumberedL
     if given:
         yield from enumerate(map(_as_text, given), 1)
     elif file and file != "-":
-        # A path stays as typed: the /dev/fd/63 of a shell's <(…) cannot be opened once it is resolved.
-        yield from lines_at(Location.resolve(file, Path.cwd()) if "://" in file else str(Path(file).absolute()))
+        yield from lines_at(_location(file))
     elif file or not sys.stdin.isatty():
         yield from numbered_lines(sys.stdin.buffer, "standard input")
+
+
+def _location(argument: str) -> str:
+    """Links stay unresolved, or the /dev/fd/63 of a shell's <(…) could not be opened."""
+    return Location.resolve(argument, Path.cwd()) if "://" in argument else str(Path(argument).absolute())
 
 
 def _as_text(argument: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 import regex
 
-from cx_pipeline.grok.linear import MATCHED
+from cx_pipeline.grok.linear import result_schema
 from cx_pipeline.grok.rendering import render
 from cx_pipeline.grok.tree import Node, recalled_labels
 
@@ -45,4 +45,4 @@ class BacktrackingEngine:
                 rows.append((None, *no_captures))
             else:
                 rows.append((True, *map(found.group, self._labels)) if found else (False, *no_captures))
-        return pl.DataFrame(rows, {MATCHED: pl.Boolean} | dict.fromkeys(self._labels, pl.String), orient="row")
+        return pl.DataFrame(rows, result_schema(self._labels), orient="row")

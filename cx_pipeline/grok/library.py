@@ -46,7 +46,7 @@ def gather_custom_patterns(locations: Iterable[str], text: str) -> str:
 
 def _files_at(location: str) -> list[str]:
     """The files of a folder, without hidden ones, or else the location itself."""
-    if Path(location).is_file():
+    if Path(location).exists() and not Path(location).is_dir():
         return [location]
     folder = open_store(location)
     return sorted(folder.url_of(file.key) for file in folder.files() if "/." not in f"/{file.key}") or [location]

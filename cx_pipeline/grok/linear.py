@@ -1,29 +1,44 @@
 """Matches a column of lines with Polars, in time linear in their length."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
+from contextlib import suppress
 
 import polars as pl
 
 from cx_pipeline.grok.relaxation import LINE, Relaxation
 from cx_pipeline.grok.rendering import render
-from cx_pipeline.grok.tree import Group, Node, group_labels
+from cx_pipeline.grok.tree import Anchor, Group, Node, Sequence, group_labels, unrolled_size
 
 MATCHED = "matched"
 """True, false, or null where the engine cannot tell."""
+# Each character can cost a step for each part of the pattern, and Polars cannot be stopped. Nested counts such as
+# (a{1,300}){1,300} are therefore left to the engine that has a time limit.
+_MOST_PARTS = 20_000
+
+
+def result_schema(labels: Collection[str]) -> dict[str, type[pl.DataType]]:
+    return {MATCHED: pl.Boolean, **dict.fromkeys(labels, pl.String)}
 
 
 class LinearEngine:
-    def __init__(self, root: Node, labels: Sequence[str]) -> None:
-        relaxed = Relaxation(root, set(labels))
+    def __init__(self, root: Node, labels: Collection[str], *, only_at_start: bool = False) -> None:
+        """With `only_at_start`, which is quicker, a line that does not begin with a match stays undecided."""
+        relaxed = Relaxation(Sequence((Anchor.START, root)) if only_at_start else root, set(labels))
+        self._labels = labels
+        self._is_small_enough = unrolled_size(root, lambda repeat: repeat.most or repeat.least or 1) <= _MOST_PARTS
         kept = group_labels(relaxed.root)  # groups inside a look-around are gone
-        expression = render(Group(relaxed.root, MATCHED), {MATCHED, *labels, *relaxed.labels})
-        self._groups = pl.col(LINE).str.extract_groups(expression).struct.unnest()
-        trusted = pl.all_horizontal(True, *(check.fill_null(True) for check in relaxed.checks))
+        self._expression = render(Group(relaxed.root, MATCHED), {MATCHED, *labels, *relaxed.labels})
+        found = pl.col(MATCHED).is_not_null()
+        trusted = pl.all_horizontal(found | (not only_at_start), *(check.fill_null(True) for check in relaxed.checks))
         self._results = [
-            pl.when(trusted).then(pl.col(MATCHED).is_not_null()).alias(MATCHED),
+            pl.when(trusted).then(found).alias(MATCHED),
             *(pl.col(label) if label in kept else pl.lit(None, pl.String).alias(label) for label in labels),
         ]
 
     def search(self, lines: pl.Series) -> pl.DataFrame:
         """`MATCHED` and each group's text, for each line."""
-        return lines.to_frame(LINE).lazy().with_columns(self._groups).select(self._results).collect()
+        if self._is_small_enough:
+            with suppress(pl.exceptions.ComputeError):  # Polars has a size limit too, which \p{L}{1,500} exceeds
+                groups = pl.col(LINE).str.extract_groups(self._expression).struct.unnest()
+                return lines.to_frame(LINE).lazy().with_columns(groups).select(self._results).collect()
+        return pl.DataFrame(schema=result_schema(self._labels)).clear(len(lines))

@@ -83,15 +83,15 @@ class Grok:
         }
 
     def _search(self, lines: pl.Series) -> pl.DataFrame:
-        try:
-            groups = self._linear.search(lines)
-        except pl.exceptions.ComputeError:  # too large for Polars to compile, as with \p{L}{1,5000}
-            return self._backtracking.search(lines)
-        undecided = groups[MATCHED].is_null().arg_true()
-        if undecided.is_empty():
-            return groups
-        decided = self._backtracking.search(lines.gather(undecided))
-        return pl.DataFrame([column.scatter(undecided, decided[column.name]) for column in groups])
+        """Each engine gets the lines that the quicker ones before it left undecided."""
+        groups = self._at_start.search(lines)
+        for engine in (lambda: self._anywhere, lambda: self._backtracking):  # compiled only when needed
+            undecided = groups[MATCHED].is_null().arg_true()
+            if undecided.is_empty():
+                break
+            decided = engine().search(lines.gather(undecided))
+            groups = pl.DataFrame([column.scatter(undecided, decided[column.name]) for column in groups])
+        return groups
 
     @cached_property
     def _labels_by_field(self) -> dict[str, list[str]]:
@@ -101,7 +101,11 @@ class Grok:
         return labels
 
     @cached_property
-    def _linear(self) -> LinearEngine:
+    def _at_start(self) -> LinearEngine:
+        return LinearEngine(self.parsed.root, self._labels, only_at_start=True)
+
+    @cached_property
+    def _anywhere(self) -> LinearEngine:
         return LinearEngine(self.parsed.root, self._labels)
 
     @cached_property

@@ -61,7 +61,7 @@ def parse_pattern(pattern: str, library: Mapping[str, str]) -> ParsedPattern:
     expansion = _Expansion(library)
     parsed = expansion.parsed
     parsed.root = _Parser(pattern, (), expansion, flags=frozenset("s"), depth=0).whole()
-    _check_size(unrolled_size(parsed.root))
+    _check_size(unrolled_size(parsed.root, lambda repeat: repeat.least + 1))  # `regex` writes x{2,} out as xxx*
     if len(parsed.captures) > MAX_CAPTURES:
         raise GrokError(f"The pattern has more than {MAX_CAPTURES:,} captures. Split it into several patterns.")
     return parsed

@@ -56,6 +56,8 @@ class Relaxation:
                 return Choice(tuple(self._relax(item, place) for item in items))
             case Group(body):
                 return replace(node, body=self._relax(body, place))
+            case Repeat(most=0):  # Polars would drop the groups inside
+                return EMPTY
             case Repeat(body):
                 relaxed = replace(node, body=self._relax(body, None if node.loops else place))
                 return self._untrusted(relaxed) if _is_empty_loop(node) else relaxed

@@ -36,7 +36,7 @@ class Scanner:
 
     def check_depth(self, depth: int) -> None:
         if depth > MAX_DEPTH:
-            self.fail(f"brackets and references nest more than {MAX_DEPTH} deep. Flatten them.", self.position - 1)
+            self.fail(f"brackets and references nest more than {MAX_DEPTH} deep. Flatten them.", self.position)
 
     def characters(self, ignore_case: bool, depth: int = 0) -> CharSet:
         """The next literal, escape or class."""

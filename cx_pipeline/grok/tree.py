@@ -1,6 +1,6 @@
 """A pattern after parsing: references are expanded, and the dialects' differences are gone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 
@@ -108,7 +108,7 @@ def can_be_empty(node: Node) -> bool:
     return all(map(can_be_empty, children(node)))
 
 
-def unrolled_size(node: Node) -> int:
-    """The number of parts as the `regex` module stores them: it writes `x{2,}` out as `xxx*`."""
-    size = 1 + sum(map(unrolled_size, children(node)))
-    return size * (node.least + 1) if isinstance(node, Repeat) else size
+def unrolled_size(node: Node, copies: Callable[[Repeat], int]) -> int:
+    """The number of parts once each repeat's body is written out `copies` times, as engines do when they compile."""
+    size = 1 + sum(unrolled_size(child, copies) for child in children(node))
+    return size * copies(node) if isinstance(node, Repeat) else size

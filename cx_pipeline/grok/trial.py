@@ -63,7 +63,7 @@ class Trial:
         return python_rows(typed.filter(found.matched)) if self.columns else []
 
     def _misfit(self, number: int, field: str, text: str) -> str:
-        return f"Line {number}: {field} is `{_start(text)}`, which does not fit the type {self._grok.fields[field]}."
+        return f"Line {number}: {field} is {_start(text)}, which does not fit the type {self._grok.fields[field]}."
 
     def _miss(self, number: int, line: str) -> list[str]:
         try:
@@ -73,11 +73,11 @@ class Trial:
         before, rest = line[: diagnosis.position], line[diagnosis.position :]
         return [
             f"Line {number} does not match: {_name(diagnosis.token)} fails at column {diagnosis.position + 1}.",
-            f"  after:  {_end(before) or '(the start of the line)'}",
-            f"  found:  {_start(rest) or '(the end of the line)'}",
+            f"  after:  {_end(before) if before else 'the start of the line'}",
+            f"  found:  {_start(rest) if rest else 'the end of the line'}",
             *(
                 f"  {suspect.token.source} alone matches "
-                + (f"only `{_start(suspect.finds)}`, which cuts a word." if suspect.finds else "nothing from there on.")
+                + (f"only {_start(suspect.finds)}, which cuts a word." if suspect.finds else "nothing from there on.")
                 for suspect in diagnosis.suspects[:_SUSPECTS_SHOWN]
             ),
         ]
@@ -88,8 +88,8 @@ def _name(token: Token) -> str:
 
 
 def _start(text: str) -> str:
-    return text if len(text) <= _CONTEXT else f"{text[:_CONTEXT]}…"
+    return f"`{text[:_CONTEXT]}`" + "…" * (len(text) > _CONTEXT)
 
 
 def _end(text: str) -> str:
-    return text if len(text) <= _CONTEXT else f"…{text[-_CONTEXT:]}"
+    return "…" * (len(text) > _CONTEXT) + f"`{text[-_CONTEXT:]}`"

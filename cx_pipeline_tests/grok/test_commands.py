@@ -20,8 +20,8 @@ def test_a_miss_shows_every_fault(cli):
     assert outcome.code == 1
     assert outcome.out.splitlines() == [
         "Line 1 does not match: `%{DATE_US:date}` fails at column 7.",
-        "  after:  DEBUG ",
-        "  found:  2026-05-14 QWERT-40213 “ALL IS WELL”",
+        "  after:  `DEBUG `",
+        "  found:  `2026-05-14 QWERT-40213 “ALL IS WELL”`",
         "  %{DATE_US:date} alone matches only `6-05-14`, which cuts a word.",
         "  %{USERID:user:string} alone matches only `WERT-40213`, which cuts a word.",
         "  %{MESSAGE:comment:string} alone matches nothing from there on.",
@@ -56,7 +56,7 @@ def test_the_corrected_pattern_gives_four_fields(cli):
         ("%{INT}", "3", "Matched 1 of 1 lines"),
         (r"^(a|a)+\1$", "a" * 60 + "!", "Line 1 ran out of time"),
         (r"^(a|a)+$ ", "a" * 60 + "!", "Line 1 does not match, and the pattern backtracks"),
-        ("%{INT:n}", "\x1b]x\x07", r"found:  \x1b]x\x07"),
+        ("%{INT:n}", "\x1b]x\x07", r"found:  `\x1b]x\x07"),
         ("%{GREEDYDATA:n}", "\x1b[2J", r"\x1b[2J"),
     ],
 )

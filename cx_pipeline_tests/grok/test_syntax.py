@@ -30,6 +30,9 @@ from cx_pipeline_tests.grok.samples import captures
         (r"(?=(?<all>.*))(?<head>\w)", "ab c", {"all": "ab c", "head": "a"}),
         (r"""(['"])(?<x>.*?)\1 (?<w>\w+) \k<w>""", """"it's" go go""", {"x": "it's", "w": "go"}),
         # Where Polars' own dialect differs
+        (r"(?<never>a){0}(?<nor>[^\s\S])?(?<x>b)", "ab", {"x": "b"}),
+        (r"[^\s\S](?<never>a)|(?<x>b)", "ab", {"x": "b"}),
+        ("(?<x>(?:a{1,300}){1,300})b", "aab", {"x": "aa"}),
         ("a++a", "aaa", None),
         ("(?<x>a.?*)", "abc", {"x": "abc"}),
         (r"\<(?<x>\h+)\>\Z", "<1f>\n", {"x": "1f"}),
@@ -89,7 +92,7 @@ def test_custom_patterns_refer_to_each_other_and_override_built_ins():
     assert grok.glue_custom_patterns == "ID %{PREFIX}-%{INT:n:int}\nPREFIX [A-Z]+\nINT \\d\\d"
 
 
-DOUBLING = f"P0 (?#{'x' * 999})\n" + "\n".join(f"P{n + 1} %{{P{n}}}%{{P{n}}}" for n in range(40))
+DOUBLING = f"P0 (?#{'x' * 999})\n" + "\n".join(f"P{n + 1} %{{P{n}}}%{{P{n}}}" for n in range(30))
 
 
 @pytest.mark.parametrize(
@@ -119,7 +122,7 @@ DOUBLING = f"P0 (?#{'x' * 999})\n" + "\n".join(f"P{n + 1} %{{P{n}}}%{{P{n}}}" fo
         ("((a{999}){999}){999}", "", "longer than 100,000"),
         ("(" * 18 + "a" + ")+" * 18, "", "longer than 100,000"),
         (r"\p{L}" * 1000, "", "longer than 100,000"),
-        ("%{P40}", DOUBLING, "longer than 100,000"),
+        ("%{P30}", DOUBLING, "longer than 100,000"),
         ("(?<a>x)" * 1001, "", "more than 1,000 captures"),
     ],
     ids=lambda value: value[:24],
