@@ -55,6 +55,8 @@ def _report(tally: Tally, rejects: str, output_format: Format) -> None:
     print_rows(_COUNTS, [[getattr(tally, count) for count in _COUNTS]], output_format)
     if tally.rejected:
         notice(f"{tally.rejected} rejected, and kept in {rejects}. The first: {tally.first_reject}")
+    if unwritten := tally.rows_in - tally.not_matched - tally.written - tally.rejected:
+        notice(f"{unwritten} rows were read but reached no finished file. Send them again.")
     if tally.not_matched and tally.not_matched == tally.rows_in:
         notice("No line passed message_matcher.")
 

@@ -18,10 +18,9 @@ from cx_pipeline.partitioner.files.spool import Spool
 from cx_pipeline.partitioner.files.uploader import Upload, move_all
 from cx_pipeline.partitioner.pipeline import Pipeline
 from cx_pipeline.partitioner.records.from_events import event_messages
+from cx_pipeline.partitioner.records.messages import BATCH_BYTES, BATCH_MESSAGES
 from cx_pipeline.partitioner.tally import Tally
 from cx_pipeline.storage.local import explained_os_errors
-
-_BATCH_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,8 @@ def export_hour(export: Export, hour: Hour, batches: Iterable[pl.DataFrame]) -> 
         spool = _HourSpool(Path(folder), export, hour)
         with closing(Pipeline(export, assembler, spool)) as pipeline:
             for batch in batches:
-                rows = max(1, _BATCH_BYTES * len(batch) // (int(batch.estimated_size()) + 1))
-                for events in batch.iter_slices(rows):
+                rows = 1 + BATCH_BYTES * len(batch) // (int(batch.estimated_size()) + 1)
+                for events in batch.iter_slices(min(rows, BATCH_MESSAGES)):
                     pipeline.add(event_messages(events, assembler.variables))
         _publish(export, hour, spool)
     rejects = [export.state.url_of(key) for key in sorted(spool.claim.rejects)]

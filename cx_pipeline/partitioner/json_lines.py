@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cx_pipeline.errors import UnreadableFileError
+from cx_pipeline.partitioner.records.messages import BATCH_BYTES, BATCH_MESSAGES
 from cx_pipeline.storage.local import explained_os_errors
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_BYTES = 32 << 20
-_READ_BYTES = 1 << 20
 _PATIENCE_SECONDS = 0.1
 _REFILL_SECONDS = 0.002  # a pipe holds only 64 KiB, so a busy producer gets a moment to fill the batch
 _FOREIGN_STARTS = {
@@ -45,7 +45,7 @@ def read_lines(path: Path, stop: threading.Event) -> Iterator[Lines]:
     unfinished = bytearray()
     count = 0
 
-    def batch(ending: bytes) -> Lines:
+    def batches(ending: bytes) -> Iterator[Lines]:
         nonlocal count
         texts = io.BytesIO(ending).readlines() or [b""]
         texts[0] = bytes(unfinished) + texts[0]
@@ -56,22 +56,24 @@ def read_lines(path: Path, stop: threading.Event) -> Iterator[Lines]:
         if not texts[0] or any(map(bytes.isspace, texts)):
             numbers = [number for number, text in zip(numbers, texts, strict=True) if text.strip()]
             texts = [text for text in texts if text.strip()]
-        return Lines(source, texts, numbers)
+        for start in range(0, len(texts), BATCH_MESSAGES):
+            yield Lines(source, texts[start : start + BATCH_MESSAGES], numbers[start : start + BATCH_MESSAGES])
 
     try:
         with explained_os_errors("read", source):
             for chunk in _chunks(path, stop):
                 end = chunk.rfind(b"\n") + 1
-                yield batch(chunk[:end]) if end else Lines(source, [], [], is_idle=not chunk)
                 if end:
+                    yield from batches(chunk[:end])
                     unfinished.clear()
+                yield Lines(source, [], [], is_idle=not chunk)
                 if len(unfinished) <= MAX_LINE_BYTES:
                     unfinished += chunk[end:]
                 if stop.is_set() and path != STANDARD_INPUT and path.is_file():
                     raise InterruptedFileError(f"Stopped after line {count} of {source}. The rest was not read.")
     except (EOFError, zlib.error) as error:
         raise UnreadableFileError(f"{source} is cut off or damaged after line {count}: {error}.") from None
-    yield batch(b"")
+    yield from batches(b"")
 
 
 def _without_byte_order_mark(line: bytes, source: str) -> bytes:
@@ -83,7 +85,7 @@ def _without_byte_order_mark(line: bytes, source: str) -> bytes:
 def _chunks(path: Path, stop: threading.Event) -> Iterator[bytes]:
     if path.suffix.lower() == ".gz":
         with gzip.open(path) as unzipped:
-            yield from iter(lambda: unzipped.read(_READ_BYTES), b"")
+            yield from iter(lambda: unzipped.read(BATCH_BYTES), b"")
         return
     with io.FileIO(sys.stdin.fileno(), closefd=False) if path == STANDARD_INPUT else io.FileIO(path) as stream:
         is_last = False
@@ -91,8 +93,8 @@ def _chunks(path: Path, stop: threading.Event) -> Iterator[bytes]:
             is_last = stop.is_set()  # one more read takes what was already in the pipe
             pieces: list[bytes] = []
             size, patience = 0, _PATIENCE_SECONDS
-            while size < _READ_BYTES and len(pieces) < 256 and select.select([stream], [], [], patience)[0]:
-                if not (piece := stream.read(_READ_BYTES - size)):
+            while size < BATCH_BYTES and len(pieces) < 256 and select.select([stream], [], [], patience)[0]:
+                if not (piece := stream.read(BATCH_BYTES - size)):
                     is_last = True
                     break
                 pieces.append(piece)

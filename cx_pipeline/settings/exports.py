@@ -51,7 +51,7 @@ class ExportSettings(Section, frozen=True, kw_only=True):
     metadata_group: str | None = None
     metadata_prefix: str | None = None
     s3_path_dimensions: tuple[DimensionSettings, ...]
-    max_dimension_values: Count = 5000
+    max_dimension_values: Count = 4000
 
     max_writers: Annotated[int, Meta(ge=0)] = 100
     max_rowgroup_size: Count = 10_000

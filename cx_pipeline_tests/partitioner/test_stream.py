@@ -1,4 +1,5 @@
 import codecs
+import errno
 import gzip
 import json
 import random
@@ -8,6 +9,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from cx_pipeline.errors import CxError, StorageError
@@ -91,14 +93,14 @@ def test_the_least_recently_used_writer_closes():
 )
 @pytest.mark.parametrize("read_bytes", [3, 1000])
 def test_files_as_people_save_them(content, read_bytes, monkeypatch):
-    monkeypatch.setattr(json_lines, "_READ_BYTES", read_bytes)
+    monkeypatch.setattr(json_lines, "BATCH_BYTES", read_bytes)
     written = run_stream(export_of(NUMBERED), content)
     assert [row["n"] for row in written.rows[""]] == [1, 2]
     assert [(reject["line"], reject["message"]) for reject in written.rejects] == [(4, r'{"key":"\xff"}')]
 
 
 def test_an_endless_line_is_rejected_and_the_next_one_read(monkeypatch):
-    monkeypatch.setattr(json_lines, "_READ_BYTES", 50)
+    monkeypatch.setattr(json_lines, "BATCH_BYTES", 50)
     for module in (json_lines, from_lines):
         monkeypatch.setattr(module, "MAX_LINE_BYTES", 100)
     export = export_of(NUMBERED)
@@ -171,6 +173,22 @@ def test_the_command_names_what_is_wrong(cli, change, arguments, problem):
     outcome = cli("partition", *arguments, "--records")
     assert (outcome.code, Path("out").exists()) == (1, False)
     assert problem in outcome.err
+
+
+def test_a_file_that_fails_is_never_published_and_its_rows_are_reported(cli, monkeypatch):
+    write_table = pq.ParquetWriter.write_table
+
+    def fail_on_b(writer, table, **options):
+        if table["key"].to_pylist() == ["b"]:
+            raise OSError(errno.EIO, "Input/output error")
+        write_table(writer, table, **options)
+
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", fail_on_b)
+    Path("cx_pipeline.toml").write_text(SETTINGS)
+    Path("in").write_text('{"n":1,"key":"a"}\n{"n":2,"key":"b"}')
+    outcome = cli("partition", "x", "in", "--records")
+    assert (outcome.code, numbers_in(export_of(NUMBERED))) == (1, [1])
+    assert "1 rows were read but reached no finished file" in outcome.err
 
 
 @contextmanager

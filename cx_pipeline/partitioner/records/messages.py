@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 from cx_pipeline.errors import SettingsError, did_you_mean
 from cx_pipeline.partitioner.schema.codec import Misfit
 
+BATCH_BYTES = 1 << 20
+BATCH_MESSAGES = 4096
+"""Small enough that the decoded values stay in cache, and that short messages in a wide schema fit in memory."""
+
 HEADERS = ("Timestamp", "Type", "Logger", "Hostname", "EnvVersion", "Pid", "Severity", "Payload", "Uuid")
 FIELD = re.compile(r'Fields\[([^\]"\\\x00-\x1f]+)\]')
 
