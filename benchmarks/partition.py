@@ -71,7 +71,7 @@ COPY (
 ) TO 'out' (FORMAT parquet, PARTITION_BY shop)''')
 """
 
-COUNT_ROWS = "import duckdb; print(duckdb.sql(\"SELECT count(*) FROM 'out/*/*.parquet'\").fetchone()[0])"
+COUNT_ROWS = "import duckdb; print(duckdb.sql(\"SELECT count(*) FROM 'out/*/*.parquet'\").fetchall()[0][0])"
 CONTENDERS = {
     "`cx-pipeline partition`": [
         "from cx_pipeline.cli.app import main; main()",
