@@ -7,14 +7,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cx_pipeline.builds.events import flatten_hour
+    from cx_pipeline.builds.hour import build_hour
     from cx_pipeline.errors import CxError
+    from cx_pipeline.grok import Grok
+    from cx_pipeline.query.scan import scan
     from cx_pipeline.settings.loading import load_settings
 
-__all__ = ["CxError", "load_settings"]
+__all__ = ["CxError", "Grok", "build_hour", "flatten_hour", "load_settings", "scan"]
 
 _HOMES = {
     "CxError": "errors",
+    "Grok": "grok",
+    "build_hour": "builds.hour",
+    "flatten_hour": "builds.events",
     "load_settings": "settings.loading",
+    "scan": "query.scan",
 }
 
 

@@ -24,6 +24,10 @@ class FileVanishedError(StorageError):
     """A file was deleted or replaced after it was listed. Listing again usually cures it."""
 
 
+class NoArchiveError(StorageError):
+    """The source can be listed, and holds no archive."""
+
+
 class UnreadableFileError(CxError):
     """A source file is cut off, in cold storage, denied, or not an archive file."""
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
 from typing import Self
 
 from cx_pipeline.errors import UsageError
@@ -85,6 +86,11 @@ def partition_folder(team: str, period: Period) -> str:
     return "/".join(f"{name}={value}" for name, value in ({"team_id": team} | period.partition).items())
 
 
+def team_of(key: str) -> str:
+    """The team of a file's key below the archive or a table."""
+    return key.partition("/")[0].removeprefix("team_id=")
+
+
 def parse_period(value: PeriodLike) -> Period:
     if isinstance(value, Hour | Day):
         return value
@@ -134,6 +140,10 @@ class HourRange:
         return cls(first, last)
 
     @classmethod
+    def of(cls, period: Period) -> Self:
+        return cls.between(period, period)
+
+    @classmethod
     def latest(cls, duration: str) -> Self:
         """The hours of the last `duration`, of which the running hour is one."""
         count, rest = divmod(parse_duration(duration), ONE_HOUR)
@@ -146,6 +156,15 @@ class HourRange:
         """True when any hour of the period is in the range."""
         hours = period.hours
         return (self.first is None or self.first <= hours[-1]) and (self.last is None or hours[0] <= self.last)
+
+    def holds_folder(self, day: str, hour: str | None = None) -> bool:
+        """Like `in`, for the values of `dt` and `hr`, and much quicker."""
+        first, last = self._bounds
+        return first <= f"{day}T{hour or 23}" and f"{day}T{hour or '00'}" <= last
+
+    @cached_property
+    def _bounds(self) -> tuple[str, str]:
+        return str(self.first or ""), str(self.last or "~")
 
     def __iter__(self) -> Iterator[Hour]:
         if self.first is None or self.last is None:

@@ -23,3 +23,15 @@ def for_markdown(text: str) -> str:
 def for_spreadsheet(text: str) -> str:
     """A leading apostrophe stops a cell from running as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+
+
+def as_code(text: str) -> str:
+    """Markdown that shows the text literally, and still reads well where it is not rendered."""
+    if (
+        re.fullmatch(r"[A-Za-z0-9]+([._, ]+[A-Za-z0-9]+)*", text)
+        and "www." not in text
+        and not re.search(r"[., ]_|_[., ]", text)
+    ):
+        return text
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {for_terminal(text)} {fence}"

@@ -11,6 +11,8 @@ import hypothesis
 import pytest
 
 from cx_pipeline.cli.app import main
+from cx_pipeline_tests.support.archives import Site
+from cx_pipeline_tests.support.servers import moto_server
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -42,8 +44,6 @@ def _work_in_a_temporary_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def moto_url():
-    from cx_pipeline_tests.support.servers import moto_server
-
     with moto_server() as url:
         yield url
 
@@ -72,6 +72,18 @@ def bucket(s3):
 def root(request, tmp_path):
     """An empty location, once on disk and once on S3."""
     return str(tmp_path / "root") if request.param == "local" else f"s3://{request.getfixturevalue('bucket')}/root"
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A source and a lake on disk."""
+    return Site(str(tmp_path))
+
+
+@pytest.fixture
+def any_site(root):
+    """A source and a lake, once on disk and once on S3."""
+    return Site(root)
 
 
 @dataclass

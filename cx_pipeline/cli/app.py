@@ -1,10 +1,11 @@
 """The list of commands, and the one place where an error becomes a message and an exit code."""
 
+import io
 import sys
 
 import typer
 
-from cx_pipeline.cli import grok, partition
+from cx_pipeline.cli import catalog, crawl, demo, fields, find, grok, init, partition, report, run, sql, status
 from cx_pipeline.cli.output import notice
 from cx_pipeline.errors import CxError
 
@@ -15,11 +16,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, which can hold credentials
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
+app.command()(init.init)
+app.command()(run.run)
+app.command()(status.status)
+app.command()(sql.sql)
+app.command()(find.find)
+app.command()(fields.fields)
+app.command()(report.report)
+app.command()(crawl.crawl)
+app.add_typer(catalog.app, name="catalog")
 app.add_typer(grok.app, name="grok")
 app.command()(partition.partition)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="cx-pipeline")
     except CxError as error:

@@ -19,7 +19,7 @@ from cx_pipeline.settings.section import Duration, Location
 SETTINGS_FILE = "cx_pipeline.toml"
 DEMO_FOLDER = ".cx_demo"
 _DEMO_SETTINGS = Path(__file__).with_name("demo.toml")
-_DEFAULT_LAKE = "cx_lake"
+DEFAULT_LAKE = "cx_lake"
 _FOREVER = timedelta(days=36_500)
 
 PathLike = str | os.PathLike[str]
@@ -66,7 +66,7 @@ def _read(file: Path) -> dict[str, Any]:
 
 def _convert(values: dict[str, Any], base: Path, origin: str) -> Settings:
     try:
-        return msgspec.convert({"lake": _DEFAULT_LAKE} | values, Settings, dec_hook=partial(_decode, base))
+        return msgspec.convert({"lake": DEFAULT_LAKE} | values, Settings, dec_hook=partial(_decode, base))
     except msgspec.ValidationError as error:
         raise SettingsError(origin + _explain(str(error))) from None
 

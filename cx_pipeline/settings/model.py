@@ -5,7 +5,10 @@ from datetime import date
 from typing import Literal
 
 from cx_pipeline.hours import Day
+from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSettings
+from cx_pipeline.settings.catalog import CatalogSettings
 from cx_pipeline.settings.classifiers import ClassifierSettings
+from cx_pipeline.settings.crawls import CrawlSettings
 from cx_pipeline.settings.exports import ExportSettings
 from cx_pipeline.settings.fields import FieldSettings
 from cx_pipeline.settings.section import Duration, Location, S3Connection, Section, check_table_name
@@ -18,6 +21,7 @@ BUILT_IN_TABLES = (
     "error_patterns",
     "field_usage",
     "daily_summary",
+    "glue_catalog",
 )
 
 
@@ -29,25 +33,32 @@ class Settings(Section, frozen=True, kw_only=True):
     lake: Location
     source: Location | None = None
     """Unset: the source that the lake has on record."""
+    moved_from: Location | None = None
+    """Confirms that the source which the lake has on record is now at `source`."""
     source_s3: S3Connection = S3Connection()
     lake_s3: S3Connection = S3Connection()
 
     start: date = date(2022, 1, 1)
     catch_up: CatchUp = CatchUp(hours=48)
     late_window: Duration = Duration(hours=26)
-    debounce: Duration = Duration(minutes=2)
+    debounce: Duration = Duration(seconds=30)
     keep_replaced: Duration = Duration()
     on_source_loss: Literal["retain", "mirror"] = "retain"
     skip_files: tuple[str, ...] = ()
 
     fields: FieldSettings = FieldSettings()
     classifiers: tuple[ClassifierSettings, ...] = ()
+    aggregates: tuple[AggregateSettings, ...] = ()
+    error_patterns: ErrorPatternSettings = ErrorPatternSettings()
     exports: dict[str, ExportSettings] = {}
+    catalog: CatalogSettings = CatalogSettings()
+    crawls: tuple[CrawlSettings, ...] = ()
 
     def __post_init__(self) -> None:
         for name in self.exports:
             check_table_name(name)
-        names = Counter([*BUILT_IN_TABLES, *(classifier.name for classifier in self.classifiers), *self.exports])
+        named = [section.name for sections in (self.classifiers, self.aggregates, self.crawls) for section in sections]
+        names = Counter([*BUILT_IN_TABLES, *named, *self.exports])
         if repeated := [name for name, uses in names.items() if uses > 1]:
             raise ValueError(f"two tables are named {repeated[0]!r}. Rename one")
         if self.source:
@@ -62,7 +73,9 @@ class Settings(Section, frozen=True, kw_only=True):
         outputs = {"The lake": self.lake}
         for name, export in self.exports.items():
             outputs[f"The destination of export {name}"] = export.destination
-            outputs[f"The batch_dir of export {name}"] = export.batch_dir
+            outputs[f"The state_location of export {name}"] = export.state_location
+            if export.batch_dir:
+                outputs[f"The batch_dir of export {name}"] = export.batch_dir
         for what, location in outputs.items():
             if location.overlaps(source):
                 raise ValueError(

@@ -37,24 +37,23 @@ class LocalStore(Store):
     def child(self, folder: str) -> "LocalStore":
         return LocalStore(self._root / folder)
 
-    def files(self, folder: str = "") -> Iterator[StoredFile]:
-        for entry in self._entries(folder):
+    def files(self, folder: str = "", starting: str = "") -> Iterator[StoredFile]:
+        for entry in self._entries(folder, starting):
             key = f"{folder}/{entry.name}" if folder else entry.name
             if entry.is_dir():
                 yield from self.files(key)
                 continue
             with suppress(FileVanishedError), explained_os_errors("list", entry.path):
                 status = entry.stat()
-                # Copying often keeps mtime, so ctime tells better when the file arrived.
-                yield StoredFile(key, status.st_size, str(status.st_mtime_ns), status.st_ctime)
+                yield StoredFile(key, status.st_size, str(status.st_mtime_ns), status.st_mtime)
 
     def folders(self, folder: str = "") -> list[str]:
         return [entry.name for entry in self._entries(folder) if entry.is_dir()]
 
-    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+    def _entries(self, folder: str, starting: str = "") -> list[os.DirEntry[str]]:
         path = self._root / folder
         with suppress(FileVanishedError), explained_os_errors("list", path), os.scandir(path) as entries:
-            return sorted(entries, key=lambda entry: entry.name)
+            return sorted((entry for entry in entries if entry.name.startswith(starting)), key=lambda entry: entry.name)
         return []
 
     @contextmanager
@@ -74,25 +73,25 @@ class LocalStore(Store):
         yield path
 
     def write(self, key: str, data: bytes) -> None:
-        self._publish(key, lambda hidden: hidden.write_bytes(data))
+        with self.create(key) as hidden:
+            hidden.write_bytes(data)
 
     def move_in(self, path: Path, key: str) -> None:
-        def link_or_copy(hidden: Path) -> None:
+        with self.create(key) as hidden:
             try:
                 hidden.hardlink_to(path)
             except OSError:  # another file system
                 shutil.copyfile(path, hidden)
-
-        self._publish(key, link_or_copy)
         path.unlink()
 
-    def _publish(self, key: str, fill: Callable[[Path], object]) -> None:
+    @contextmanager
+    def create(self, key: str) -> Iterator[Path]:
         target = self._root / key
         hidden = target.with_name(f".{target.name[:200]}.{secrets.token_hex(4)}.tmp")
         with explained_os_errors("write", target):
             target.parent.mkdir(parents=True, exist_ok=True)
             try:
-                fill(hidden)
+                yield hidden
                 _sync(hidden)
                 hidden.replace(target)
             finally:

@@ -58,8 +58,8 @@ class S3Store(Store):
     def child(self, folder: str) -> "S3Store":
         return S3Store(self.url_of(folder), self._connection)
 
-    def files(self, folder: str = "") -> Iterator[StoredFile]:
-        for page in self._pages(folder, delimiter=""):
+    def files(self, folder: str = "", starting: str = "") -> Iterator[StoredFile]:
+        for page in self._pages(folder, starting):
             for item in page.get("Contents", ()):
                 if not item["Key"].endswith("/"):  # consoles make folders as empty objects
                     yield StoredFile(
@@ -74,8 +74,8 @@ class S3Store(Store):
         pages = self._pages(folder, delimiter="/")
         return sorted(item["Prefix"].split("/")[-2] for page in pages for item in page.get("CommonPrefixes", ()))
 
-    def _pages(self, folder: str, delimiter: str) -> Iterator["ListObjectsV2OutputTypeDef"]:
-        prefix = self._prefix + (f"{folder}/" if folder else "")
+    def _pages(self, folder: str, starting: str = "", delimiter: str = "") -> Iterator["ListObjectsV2OutputTypeDef"]:
+        prefix = self._prefix + (f"{folder}/" if folder else "") + starting
         with explained_aws_errors("list", self.url_of(folder)):
             paginator = self._client.get_paginator("list_objects_v2")
             if delimiter:
@@ -141,6 +141,15 @@ class S3Store(Store):
     def write(self, key: str, data: bytes) -> None:
         with explained_aws_errors("write", self.url_of(key)):
             self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
+
+    @contextmanager
+    def create(self, key: str) -> Iterator[Path]:
+        with (
+            explained_os_errors("write", self.url_of(key)),
+            tempfile.TemporaryDirectory(prefix="cx_pipeline-") as folder,
+        ):
+            yield Path(folder, "upload")
+            self.move_in(Path(folder, "upload"), key)
 
     def move_in(self, path: Path, key: str) -> None:
         with explained_aws_errors("write", self.url_of(key)), path.open("rb") as body:

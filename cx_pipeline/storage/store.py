@@ -37,12 +37,20 @@ class Store(ABC):
         """The store rooted at a folder of this one."""
 
     @abstractmethod
-    def files(self, folder: str = "") -> Iterator[StoredFile]:
-        """Every file below the folder, at any depth, lazily. A missing folder has none."""
+    def files(self, folder: str = "", starting: str = "") -> Iterator[StoredFile]:
+        """Every file below the folder, at any depth, lazily. A missing folder has none.
+
+        With `starting`, only what is in the folder under a name that starts so.
+        """
 
     @abstractmethod
     def folders(self, folder: str = "") -> list[str]:
         """The sorted names of the folders directly inside."""
+
+    def partition_values(self, name: str, folder: str = "") -> list[str]:
+        """The values of the `name=value` folders directly inside."""
+        pairs = (child.partition("=") for child in self.folders(folder))
+        return [value for key, _, value in pairs if key == name and value]
 
     @abstractmethod
     def open(self, key: str) -> AbstractContextManager[BinaryIO]:
@@ -59,6 +67,10 @@ class Store(ABC):
     @abstractmethod
     def write(self, key: str, data: bytes) -> None:
         """Durable on return, and seen whole or not at all."""
+
+    @abstractmethod
+    def create(self, key: str) -> AbstractContextManager[Path]:
+        """Like `write`, from what the block writes to a local path."""
 
     @abstractmethod
     def move_in(self, path: Path, key: str) -> None:

@@ -1,0 +1,56 @@
+# Every target builds .venv first, from plain python3 (3.11 or later).
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+export DAGSTER_HOME ?= $(CURDIR)/.dagster
+export DAGSTER_DISABLE_TELEMETRY := 1
+
+.PHONY: demo ui test test-daemon test-athena test-cluster lint bench
+
+demo: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
+	$(BIN)/cx-pipeline demo
+
+ui: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
+	$(BIN)/dagster dev --workspace workspace.yaml $(ARGS)
+
+test: .venv/.installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-daemon: .venv/.installed-dev
+	$(BIN)/pytest -m daemon
+
+# These two install their servers from conda-forge into .tools, and need micromamba.
+test-athena: .venv/.installed-dev
+	$(BIN)/pytest -m athena
+
+test-cluster: .venv/.installed-dev .venv/.installed-cluster
+	$(BIN)/pytest -m cluster
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cx_pipeline needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv; the first time takes a few minutes." >&2
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.installed-%: .venv/.installed
+	$(INSTALL) --editable '.[$*]'
+	@touch $@
+
+# Dagster reads its settings only from its home. A home of your own is left alone.
+$(DAGSTER_HOME)/dagster.yaml: $(if $(filter $(CURDIR)/.dagster,$(DAGSTER_HOME)),FORCE)
+	@mkdir -p $(@D) && cp dagster.yaml $@
+
+FORCE:

@@ -1,0 +1,1 @@
+"""Lists and reads the source. Nothing here writes to it."""

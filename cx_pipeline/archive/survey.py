@@ -1,0 +1,51 @@
+"""A first look at an archive: where it is, how far back it goes, how large it is, and whether it can be read."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+from cx_pipeline.archive.listing import Archive
+from cx_pipeline.archive.reading import ArchiveReader
+from cx_pipeline.errors import NoArchiveError, UnreadableFileError
+from cx_pipeline.hours import Day, partition_folder
+from cx_pipeline.storage import StoredFile
+
+_DAYS_MEASURED = 7
+_FILES_TRIED = 3
+
+
+@dataclass(frozen=True)
+class Survey:
+    first_day: Day
+    last_day: Day
+    files: int
+    bytes: int
+    estimated: bool
+    """The files and bytes are scaled up from a few days."""
+
+
+def survey(archive: Archive) -> Survey:
+    teams_of = archive.days()
+    days = list(teams_of)
+    measured = days[:: -(-len(days) // _DAYS_MEASURED) or 1]
+    listed = archive.list_folders(partition_folder(team, day) for day in measured for team in teams_of[day])
+    files = [file for files in listed.values() for file in files]
+    if not files:
+        raise NoArchiveError(f"{archive.store.url} has teams, but no dt=…/hr=…/*.parquet below them yet.")
+    _read_one(archive, sorted(files, key=lambda file: (file.cold, not file.size, file.size))[:_FILES_TRIED])
+    scale = len(days) / len(measured)
+    return Survey(
+        days[0], days[-1], round(len(files) * scale), round(sum(file.size for file in files) * scale), scale > 1
+    )
+
+
+def _read_one(archive: Archive, files: list[StoredFile]) -> None:
+    """One broken file says little about access, so a few are tried."""
+    for file in files:
+        try:
+            with closing(ArchiveReader(archive.store).batches([file])) as batches:
+                next(batches, None)
+        except UnreadableFileError:
+            if file is files[-1]:
+                raise
+        else:
+            return

@@ -1,0 +1,107 @@
+"""Reads source files, decodes them on all cores, claims their columns, and writes them into a change."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain
+
+import polars as pl
+
+from cx_pipeline.archive.reading import ArchiveReader, Batch
+from cx_pipeline.builds.spool import Spool
+from cx_pipeline.builds.streaming import lazy_frames
+from cx_pipeline.concurrency import map_ahead
+from cx_pipeline.flatten.allotment import Allotment
+from cx_pipeline.flatten.census import Census
+from cx_pipeline.flatten.columns import FieldColumns, column_metadata
+from cx_pipeline.flatten.conform import Layout
+from cx_pipeline.flatten.fields import DTYPES, Field
+from cx_pipeline.flatten.pieces import Flattener, Job
+from cx_pipeline.lake.change import Change
+from cx_pipeline.lake.schema_changes import NewColumns, claim_columns
+from cx_pipeline.lake.table import Snapshot
+from cx_pipeline.settings.fields import FieldSettings
+from cx_pipeline.storage import Store, StoredFile
+
+FILE_BYTES = 2 << 30
+"""Of decoded values; about 250 MB of Parquet. An hour with more is written in rounds, so the spool stays this small."""
+
+_MOST_THREADS = 8
+
+
+@dataclass(frozen=True)
+class _Piece:
+    team: str
+    application: str
+    size: int
+    field_keys: set[str]
+    take: Callable[[], pl.DataFrame]
+
+
+class EventsWriter:
+    def __init__(self, change: Change, settings: FieldSettings) -> None:
+        self._change = change
+        self._settings = settings
+        self._flattener = Flattener()
+        self._census = Census(settings, FieldColumns.from_metadata(change.snapshot.metadata))
+        self._allotment = Allotment(settings)
+        self.new_columns: list[str] = []
+
+    def write(self, store: Store, files: Sequence[StoredFile]) -> dict[str, int]:
+        """Returns the number of rows of each file."""
+        reader = ArchiveReader(store)
+        written = 0
+        with closing(reader.batches(files)) as batches:
+            for first in batches:
+                with Spool() as spool:
+                    written += self._write_round(self._decode_round(chain([first], batches), spool))
+        if written != sum(reader.footer_rows.values()):
+            raise RuntimeError(f"{written} rows were written for {sum(reader.footer_rows.values())} that were read")
+        return reader.footer_rows
+
+    def _decode_round(self, batches: Iterator[Batch], spool: Spool) -> list[_Piece]:
+        pieces: list[_Piece] = []
+        size = 0
+
+        def jobs() -> Iterator[tuple[str, Job]]:
+            for team, rows in batches:
+                yield from ((team, job) for job in self._flattener.jobs(rows))
+                if size >= FILE_BYTES:
+                    return
+
+        def run(work: tuple[str, Job]) -> list[_Piece]:
+            team, job = work
+            return [self._keep(team, frame, spool) for frame in job()]
+
+        threads = min(pl.thread_pool_size(), _MOST_THREADS)
+        # Enough jobs wait to keep the threads busy while this one reads the next batch.
+        for decoded in map_ahead(run, jobs(), threads, ahead=4 * threads):
+            pieces += decoded
+            size += sum(piece.size for piece in decoded)
+        return pieces
+
+    def _keep(self, team: str, frame: pl.DataFrame, spool: Spool) -> _Piece:
+        size = int(frame.estimated_size())
+        return _Piece(team, frame["applicationname"][0] or "", size, self._census.add(frame), spool.put(frame, size))
+
+    def _write_round(self, pieces: Iterable[_Piece]) -> int:
+        self._change.snapshot, claimed = claim_columns(self._change.snapshot, self._missing_columns)
+        self.new_columns += claimed
+        columns = FieldColumns.from_metadata(self._change.snapshot.metadata)
+        by_team: dict[str, list[_Piece]] = defaultdict(list)
+        # An application's rows stay together, so that row groups compress well and prune by application.
+        for piece in sorted(pieces, key=lambda piece: piece.application):
+            by_team[piece.team].append(piece)
+        return sum(self._change.add(team, self._rows(its_pieces, columns)) for team, its_pieces in by_team.items())
+
+    def _missing_columns(self, snapshot: Snapshot) -> NewColumns:
+        named = self._allotment.new_columns(self._census, FieldColumns.from_metadata(snapshot.metadata))
+        return {name: DTYPES[field.kind] for name, field in named}, {
+            name: column_metadata(field) for name, field in named
+        }
+
+    def _rows(self, pieces: list[_Piece], columns: FieldColumns) -> pl.LazyFrame:
+        keys = set[str]().union(*(piece.field_keys for piece in pieces))
+        layout = Layout(map(Field.from_key, keys), columns, self._settings)
+        return lazy_frames(lambda: (layout.conform(piece.take()) for piece in pieces), layout.schema)

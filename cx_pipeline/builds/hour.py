@@ -1,0 +1,17 @@
+"""Builds every table of an hour, without Dagster."""
+
+from cx_pipeline.builds.derived import build_derived
+from cx_pipeline.builds.events import flatten_hour
+from cx_pipeline.builds.pipeline import Pipeline
+from cx_pipeline.builds.result import BuildResult
+from cx_pipeline.builds.tables import derivations
+from cx_pipeline.hours import PeriodLike, parse_hour
+from cx_pipeline.settings.model import Settings
+
+
+def build_hour(settings: Settings, hour: PeriodLike, *, force: bool = False) -> dict[str, BuildResult]:
+    """`events`, and then each derived table, the hour's day included. The results are by table name."""
+    period, pipeline, derived = parse_hour(hour), Pipeline(settings), derivations(settings)
+    results = [flatten_hour(settings, period, force=force)]
+    results += [build_derived(pipeline, table, period.day if table.daily else period) for table in derived]
+    return {result.table: result for result in results}

@@ -1,0 +1,16 @@
+"""Feeds frames that Python makes into a streaming Polars sink."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+
+def lazy_frames(make: Callable[[], Iterable[pl.DataFrame]], schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:
+    """For sinking whole, not for queries. A frame may leave out columns, which are then null."""
+    no_rows = pl.Schema(schema).to_frame()
+
+    def frames(*_pushed_down: object) -> Iterator[pl.DataFrame]:
+        return (pl.concat([no_rows, frame], how="diagonal") for frame in make())
+
+    return register_io_source(frames, schema=no_rows.schema)

@@ -1,0 +1,5 @@
+"""`cx-pipeline crawl`."""
+
+
+def crawl() -> None:
+    """crawl"""

@@ -1,0 +1,5 @@
+"""`cx-pipeline fields`."""
+
+
+def fields() -> None:
+    """fields"""

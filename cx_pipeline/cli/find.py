@@ -1,0 +1,5 @@
+"""`cx-pipeline find`."""
+
+
+def find() -> None:
+    """find"""

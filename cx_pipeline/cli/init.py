@@ -1,0 +1,70 @@
+"""`cx-pipeline init`."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.filesize import decimal as readable_size
+
+from cx_pipeline.cli.options import ConfigOption, LakeOption
+from cx_pipeline.errors import SettingsError
+from cx_pipeline.plain_text import for_terminal
+from cx_pipeline.settings.loading import DEFAULT_LAKE, SETTINGS_FILE
+from cx_pipeline.settings.model import Settings
+from cx_pipeline.settings.section import Location, S3Connection
+from cx_pipeline.settings.writing import settings_text
+from cx_pipeline.storage import open_store
+
+
+def init(
+    url: Annotated[str, typer.Argument(metavar="URL", help="The archive: a bucket, an s3:// prefix or a folder.")],
+    lake: LakeOption = None,
+    profile: Annotated[str | None, typer.Option(help="The AWS profile for the source.")] = None,
+    lake_profile: Annotated[str | None, typer.Option(help="The AWS profile for the lake, if it differs.")] = None,
+    endpoint_url: Annotated[str | None, typer.Option(help="An S3 server other than AWS, for both.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing settings file.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Look at an archive, test access to it and to the lake, and write a settings file."""
+    file = Path(config or os.environ.get("CX_CONFIG") or SETTINGS_FILE).expanduser().resolve()
+    if file.exists() and not force:
+        raise SettingsError(f"{file} exists already. Edit it, or replace it with --force.")
+    from cx_pipeline.archive.listing import Archive
+    from cx_pipeline.archive.survey import survey
+    from cx_pipeline.builds.pipeline import Pipeline
+
+    lake = lake or os.environ.get("CX_LAKE")
+    try:
+        source_s3 = S3Connection(profile=profile, endpoint_url=endpoint_url)
+        archive = Archive.find(open_store(Location.resolve(url, Path.cwd()), source_s3))
+        found = survey(archive)
+        settings = Settings(
+            source=Location(archive.store.url),
+            lake=Location.resolve(lake, Path.cwd()) if lake else Location.resolve(DEFAULT_LAKE, file.parent),
+            start=found.first_day.date,
+            source_s3=source_s3,
+            lake_s3=S3Connection(profile=lake_profile or profile, endpoint_url=endpoint_url),
+        )
+    except ValueError as error:
+        raise SettingsError(f"{str(error).rstrip('.')}.") from None
+    pipeline = Pipeline(settings)
+    pipeline.claim_lake()
+    probe = f"_probe-{secrets.token_hex(4)}"
+    pipeline.lake.store.write(probe, b"")
+    pipeline.lake.store.read(probe)
+    pipeline.lake.store.delete([probe])
+    open_store(str(file.parent)).write(file.name, settings_text(settings, file.parent).encode())
+
+    about = "about " if found.estimated else ""
+    for line in (
+        f"Source:   {archive.store.url} (can be read)",
+        f"Teams:    {', '.join(archive.teams)}",
+        f"Days:     {found.first_day} to {found.last_day}",
+        f"Size:     {about}{readable_size(found.bytes)} in {about}{found.files:,} files",
+        f"Lake:     {settings.lake} (can be written)",
+        f"Settings: {file}",
+        f"Next:     cx-pipeline run --from {found.last_day}",
+    ):
+        print(for_terminal(line))

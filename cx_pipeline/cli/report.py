@@ -1,0 +1,5 @@
+"""`cx-pipeline report`."""
+
+
+def report() -> None:
+    """report"""

@@ -1,0 +1,5 @@
+"""`cx-pipeline sql`."""
+
+
+def sql() -> None:
+    """sql"""

@@ -1,0 +1,26 @@
+"""dagster-aws resources for the source and the lake. A run's configuration can point them elsewhere."""
+
+import dagster as dg
+from dagster_aws.s3 import S3Resource
+from msgspec.structs import replace
+
+from cx_pipeline.builds.pipeline import Pipeline
+from cx_pipeline.settings.model import Settings
+from cx_pipeline.settings.section import S3Connection
+
+
+def s3_resources(settings: Settings) -> dict[str, S3Resource]:
+    return {
+        name: S3Resource(profile_name=reach.profile, endpoint_url=reach.endpoint_url, region_name=reach.region)
+        for name, reach in {"cx_source_s3": settings.source_s3, "cx_lake_s3": settings.lake_s3}.items()
+    }
+
+
+def connect(settings: Settings, source: S3Resource, lake: S3Resource) -> Pipeline:
+    return Pipeline(replace(settings, source_s3=_connection(source), lake_s3=_connection(lake)))
+
+
+def _connection(resource: S3Resource) -> S3Connection:
+    if resource.aws_access_key_id or resource.aws_secret_access_key:
+        raise dg.Failure("Keys in a run's configuration are stored and shown. Use a profile or the AWS environment.")
+    return S3Connection(profile=resource.profile_name, endpoint_url=resource.endpoint_url, region=resource.region_name)

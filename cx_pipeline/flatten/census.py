@@ -1,0 +1,116 @@
+"""Counts, for each application, the fields that could use a column."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from cx_pipeline.field_paths import ROOTS, is_within
+from cx_pipeline.flatten.columns import FieldColumns
+from cx_pipeline.flatten.fields import EXACT_IN_DOUBLE, ROW, Field, field_keys, rare_cells
+from cx_pipeline.flatten.id_keys import growing_objects, has_id_key
+from cx_pipeline.settings.fields import FieldSettings
+
+_MOST_ENTRIES = 200_000
+_FIRST_REVIEW = 20_000
+
+
+@dataclass(slots=True)
+class Tally:
+    values: int
+    first_event: int
+
+
+class Census:
+    """Thread-safe. Fields that are bound for `overflow` whatever their count are left out."""
+
+    def __init__(self, settings: FieldSettings, columns: FieldColumns) -> None:
+        self._settings = settings
+        self._columns = columns
+        self._lock = threading.Lock()
+        self._events = 0
+        self._entries = 0
+        self._next_review = _FIRST_REVIEW
+        self._tallies: dict[str | None, dict[str, Tally]] = defaultdict(dict)
+        self._wanted: set[str] = set()
+        self.id_keyed: set[str] = set()
+        self.large_longs: set[str] = set()
+        """Paths with a whole number that a double cannot hold."""
+
+    def add(self, piece: pl.DataFrame) -> set[str]:
+        """Returns the keys of the piece's fields that may have a column."""
+        counts, large_longs = list(_count(piece)), list(_large_longs(piece))
+        with self._lock:
+            for application, key, values, row in counts:
+                tallies = self._tallies[application]
+                if tally := tallies.get(key):
+                    tally.values += values
+                elif self._is_wanted(key):
+                    tallies[key] = Tally(values, self._events + row)
+                    self._entries += 1
+            self.large_longs.update(Field.from_key(key).path for key in large_longs if key in self._wanted)
+            self._events += len(piece)
+            if self._entries > self._next_review:
+                self._drop_id_keyed()
+                self._next_review = self._entries * 2 + _FIRST_REVIEW
+            return {key for _, key, _, _ in counts} & self._wanted
+
+    def by_application(self) -> dict[str | None, dict[Field, int]]:
+        """The number of values of each field, in the order first seen."""
+        with self._lock:
+            self._drop_id_keyed()
+            return {
+                application: {Field.from_key(key): tally.values for key, tally in tallies.items()}
+                for application, tallies in self._tallies.items()
+            }
+
+    def _is_wanted(self, key: str) -> bool:
+        if key in self._wanted:
+            return True
+        path = Field.from_key(key).path
+        if path in ROOTS or self._settings.is_mapped(path):
+            return False
+        if not (self._columns.of_path(path) or self._settings.is_promoted(path)):
+            keyed_by_id = has_id_key(path) or any(is_within(path, parent) for parent in self.id_keyed - {path})
+            if keyed_by_id or len(self._wanted) >= _MOST_ENTRIES:
+                return False
+        self._wanted.add(key)
+        return True
+
+    def _drop_id_keyed(self) -> None:
+        known = len(self.id_keyed)
+        for tallies in self._tallies.values():
+            self.id_keyed |= growing_objects(
+                (Field.from_key(key).path, tally.values, tally.first_event) for key, tally in tallies.items()
+            )
+        if len(self.id_keyed) > known:
+            self._wanted.clear()
+            for application, tallies in self._tallies.items():
+                self._tallies[application] = {key: tally for key, tally in tallies.items() if self._is_wanted(key)}
+            self._entries = sum(map(len, self._tallies.values()))
+
+
+def _count(piece: pl.DataFrame) -> Iterator[tuple[str | None, str, int, int]]:
+    """Application, field key, number of values, and a row that tells rare fields apart by where they began."""
+    applications, keys = piece["applicationname"], field_keys(piece)
+    if applications.eq_missing(applications[0]).all():
+        for key in keys:
+            if values := len(piece) - piece[key].null_count():
+                yield applications[0], key, values, 0
+    elif keys:
+        counts = piece.group_by("applicationname").agg(pl.col(keys).count()).unpivot(index="applicationname")
+        yield from counts.filter(pl.col("value") > 0).with_columns(row=0).iter_rows()
+    if (cells := rare_cells(piece)) is not None:
+        grouped = cells.group_by(applications[cells[ROW]], "field", maintain_order=True)
+        yield from grouped.agg(pl.len(), pl.col(ROW).min()).iter_rows()
+
+
+def _large_longs(piece: pl.DataFrame) -> Iterator[str]:
+    if longs := [key for key in field_keys(piece) if key.startswith("long:")]:
+        exact = piece.select(pl.col(longs).is_between(-EXACT_IN_DOUBLE, EXACT_IN_DOUBLE).all())
+        yield from (key for key, is_exact in exact.row(0, named=True).items() if not is_exact)
+    if (cells := rare_cells(piece)) is not None:
+        inexact = ~pl.col("text").cast(pl.Int64, strict=False).is_between(-EXACT_IN_DOUBLE, EXACT_IN_DOUBLE)
+        yield from cells.filter(pl.col("field").str.starts_with("long:") & inexact)["field"]

@@ -1,0 +1,99 @@
+"""A field is a path and the kind of value found there."""
+
+from typing import Any, NamedTuple, Self
+
+import polars as pl
+
+EXACT_IN_DOUBLE = 2**53
+LONG_RANGE = range(-(2**63), 2**63)
+
+EMPTY_LIST = "list<>"
+"""The kind of `[]` until it is stored, in whichever list column its path has."""
+
+_SCALARS: dict[str, pl.DataType] = {
+    "string": pl.String(),
+    "long": pl.Int64(),
+    "double": pl.Float64(),
+    "boolean": pl.Boolean(),
+}
+DTYPES: dict[str, pl.DataType] = {
+    **_SCALARS,
+    **{f"list<{kind}>": pl.List(dtype) for kind, dtype in _SCALARS.items()},
+    "json": pl.String(),
+    EMPTY_LIST: pl.List(pl.String),
+}
+KIND_OF_TYPE = {str: "string", int: "long", float: "double", bool: "boolean"}
+
+ROW = "row"
+"""The column of a decoded frame that says which document each row came from."""
+RARE = "rare"
+"""Starts the name of a column that lists, for each row, the fields too rare to be worth a column of a frame."""
+
+
+class Field(NamedTuple):
+    path: str
+    kind: str
+
+    @property
+    def key(self) -> str:
+        """The field's column name in a decoded frame."""
+        return f"{self.kind}:{self.path}"
+
+    @classmethod
+    def from_key(cls, key: str) -> Self:
+        kind, _, path = key.partition(":")
+        return cls(path, kind)
+
+
+def field_keys(frame: pl.DataFrame) -> list[str]:
+    return [name for name in frame.columns if ":" in name]
+
+
+def rare_cells(frame: pl.DataFrame) -> pl.DataFrame | None:
+    """The frame's rare values, one a row: `row` (its position in the frame), `field` (a key) and `text` (JSON)."""
+    parts = [
+        frame[name].to_frame(RARE).with_row_index(ROW).drop_nulls().explode(RARE).unnest(RARE)
+        for name in frame.columns
+        if name.startswith(RARE)
+    ]
+    return pl.concat(parts) if parts else None
+
+
+def kind_of(value: Any) -> str:
+    """The kind of any JSON value but null and an object."""
+    if type(value) is not list:
+        return "json" if type(value) is int and value not in LONG_RANGE else KIND_OF_TYPE[type(value)]
+    types = set(map(type, value))
+    if not types:
+        return EMPTY_LIST
+    if types == {int}:
+        return "list<long>" if min(value) in LONG_RANGE and max(value) in LONG_RANGE else "json"
+    if types == {int, float}:
+        return "list<double>" if all(type(item) is float or abs(item) <= EXACT_IN_DOUBLE for item in value) else "json"
+    kind = KIND_OF_TYPE.get(types.pop())
+    return f"list<{kind}>" if kind and not types else "json"
+
+
+def to_json(values: pl.Expr, kind: str) -> pl.Expr:
+    if kind == "json":
+        return values
+    wrapped = pl.struct(values.alias("v")).struct.json_encode()
+    return pl.when(values.is_not_null()).then(wrapped.str.strip_prefix('{"v":').str.strip_suffix("}"))
+
+
+def from_json(texts: pl.Series, kind: str) -> pl.Series:
+    return texts if kind == "json" else texts.str.json_decode(DTYPES[kind])
+
+
+def spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
+    """A series of `height` nulls with `values` at `rows`, which ascend."""
+    if len(values) == height:
+        return values
+    positions = pl.Series(dtype=pl.UInt32).clear(height)
+    return values.gather(positions.scatter(rows, pl.int_range(len(rows), dtype=pl.UInt32, eager=True)))
+
+
+def lists_by_row(cells: pl.DataFrame, height: int) -> pl.Series:
+    """For each of `height` rows, the list of its cells, or null. Column `row` says where each cell belongs."""
+    lists = cells.group_by(ROW).agg(cells=pl.struct(pl.exclude(ROW))).sort(ROW)
+    return spread(lists["cells"], lists[ROW], height)

@@ -1,0 +1,1 @@
+"""Questions to the lake. Nothing here writes to it."""

@@ -1,0 +1,29 @@
+"""A table as a Polars LazyFrame."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from cx_pipeline.builds.pipeline import Pipeline
+from cx_pipeline.builds.selection import select
+from cx_pipeline.errors import LakeError, did_you_mean
+from cx_pipeline.hours import HourRange, PeriodLike
+from cx_pipeline.settings.model import Settings
+
+
+def scan(
+    settings: Settings,
+    table: str,
+    start: PeriodLike | None = None,
+    end: PeriodLike | None = None,
+    *,
+    teams: Collection[str] = (),
+) -> pl.LazyFrame:
+    """The table's rows from `start` to `end`, which are inclusive UTC hours or days.
+
+    The frame names the files of this moment. If one of its hours is rebuilt before it is collected, scan again.
+    """
+    hours, lake = HourRange.between(start, end), Pipeline(settings).lake
+    if (names := lake.table_names()) and table not in names:
+        raise LakeError(f"The lake at {settings.lake} has no table {table!r}.{did_you_mean(table, names)}")
+    return select(lake.table(table), hours, teams).rows

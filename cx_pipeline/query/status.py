@@ -1,0 +1,58 @@
+"""How far the lake is behind the archive."""
+
+from dataclasses import dataclass
+
+from cx_pipeline.builds.currency import Currency, HourStatus, State
+from cx_pipeline.builds.pipeline import Pipeline
+from cx_pipeline.concurrency import map_requests
+from cx_pipeline.hours import Hour, HourRange, Period
+from cx_pipeline.settings.model import Settings
+
+_WAITING = "waiting"
+
+
+@dataclass(frozen=True)
+class StatusRow:
+    period: Period
+    state: str
+    reason: str
+    files: int = 0
+    bytes_to_read: int = 0
+
+
+@dataclass(frozen=True)
+class Status:
+    range: HourRange
+    hours: list[StatusRow]
+    """Those that have files or a commit."""
+    stale_days: list[StatusRow]
+
+    @property
+    def rows(self) -> list[StatusRow]:
+        return self.hours + self.stale_days
+
+    @property
+    def behind(self) -> list[StatusRow]:
+        return [row for row in self.rows if row.state not in (State.BUILT, _WAITING)]
+
+
+def read_status(settings: Settings, hours: HourRange) -> Status:
+    currency, running = Currency(Pipeline(settings)), Hour.running()
+    shown = HourRange(hours.first or settings.first_day.hours[0], hours.last)
+    statuses = currency.of_range(shown)
+    behind = [status for status in statuses if status.is_behind]
+    unread = dict(zip((status.hour for status in behind), map_requests(currency.unread_files, behind), strict=True))
+
+    def row(status: HourStatus) -> StatusRow:
+        state, reason = str(status.state), status.reason
+        if status.is_behind and status.hour > running:
+            state, reason = _WAITING, "it has not begun"
+        to_read = sum(file.size for file in unread.get(status.hour, ()))
+        return StatusRow(status.hour, state, reason, len(status.listing.files), to_read)
+
+    stale_days = [
+        StatusRow(day, State.STALE.value, f"{', '.join(tables)} must be built again")
+        for day in sorted({status.hour.day for status in statuses})
+        if (tables := currency.stale_tables(day))
+    ]
+    return Status(shown, list(map(row, statuses)), stale_days)

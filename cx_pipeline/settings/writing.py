@@ -1,0 +1,37 @@
+"""Writes a first settings file."""
+
+import json
+from pathlib import Path
+from string import Template
+
+from cx_pipeline.settings.model import Settings
+from cx_pipeline.settings.section import Location, S3Connection
+
+_EXAMPLES = {"profile": "logs", "endpoint_url": "https://s3.example.com", "region": "eu-west-1"}
+
+
+def settings_text(settings: Settings, folder: Path) -> str:
+    """Commented TOML for a file in `folder`."""
+
+    def place(location: Location | None) -> str:
+        path = Path(location or "")
+        return _quoted(str(path.relative_to(folder) if path.is_relative_to(folder) else location))
+
+    return Template(Path(__file__).with_name("template.toml").read_text(encoding="utf-8")).substitute(
+        source=place(settings.source),
+        lake=place(settings.lake),
+        start=settings.start,
+        source_s3=_connection(settings.source_s3),
+        lake_s3=_connection(settings.lake_s3),
+    )
+
+
+def _connection(connection: S3Connection) -> str:
+    return "\n".join(
+        f"{key} = {_quoted(value)}" if (value := getattr(connection, key)) else f"# {key} = {_quoted(example)}"
+        for key, example in _EXAMPLES.items()
+    )
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)  # JSON's strings are also TOML's
