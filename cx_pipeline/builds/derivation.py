@@ -9,6 +9,7 @@ import polars as pl
 
 from cx_pipeline.builds.findings import Check
 from cx_pipeline.builds.pipeline import EVENTS, Pipeline
+from cx_pipeline.builds.result import BuildResult
 from cx_pipeline.builds.selection import Selection
 from cx_pipeline.hours import Hour, Period, team_of
 from cx_pipeline.lake.table import Table
@@ -30,6 +31,15 @@ class Inputs:
         snapshot, files = self.selection.snapshot, self.selection.files
         for team in sorted(set(map(team_of, files))):
             yield team, Selection(snapshot, [key for key in files if team_of(key) == team])
+
+
+@dataclass(frozen=True)
+class Published:
+    """Rows that are kept outside the lake."""
+
+    location: str
+    columns: Mapping[str, str]
+    """Name to type."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +71,14 @@ class Derivation(ABC):
 
     def table(self, pipeline: Pipeline) -> Table:
         return pipeline.lake.table(self.name)
+
+    def published(self, pipeline: Pipeline) -> Published | None:
+        """Where the rows are, if `table` only keeps their books."""
+        return None
+
+    def reported(self, result: BuildResult) -> BuildResult:
+        """A build of `table` as users and checks should see it."""
+        return result
 
     def fingerprint(self, upstream_tokens: Sequence[int]) -> int:
         return fingerprint([self.digest, *upstream_tokens])

@@ -8,28 +8,71 @@ from typing import Annotated
 
 import typer
 
-from cx_pipeline.cli.options import ConfigOption, Format, FormatOption, LakeOption, SourceOption
+from cx_pipeline.cli.options import (
+    ConfigOption,
+    Format,
+    FormatOption,
+    FromOption,
+    LakeOption,
+    LastOption,
+    SourceOption,
+    ToOption,
+    chosen_range,
+)
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.errors import UsageError, did_you_mean
+from cx_pipeline.hours import HourRange
 from cx_pipeline.partitioner.tally import Tally
 from cx_pipeline.settings.loading import load_settings
+from cx_pipeline.settings.model import Settings
+from cx_pipeline.settings.section import check_table_name
 
 _COUNTS = ("rows_in", "not_matched", "written", "rejected", "files", "bytes")
 
 
 def partition(
-    name: Annotated[str, typer.Argument(help="The export: NAME of [exports.NAME] in the settings.")],
+    name: Annotated[str | None, typer.Argument(help="The export: NAME of [exports.NAME] in the settings.")] = None,
     files: Annotated[
         list[Path] | None, typer.Argument(help="JSON Lines, plain or .gz. Default: standard input.")
     ] = None,
     records: Annotated[bool, typer.Option("--records", help="Each line is the record itself, not a message.")] = False,
+    draft: Annotated[bool, typer.Option("--draft", help="Print a starting schema and its settings instead.")] = False,
+    application: Annotated[str | None, typer.Option("--application", help="Whose events --draft reads.")] = None,
+    start: FromOption = None,
+    end: ToOption = None,
+    last: LastOption = None,
     config: ConfigOption = None,
     source: SourceOption = None,
     lake: LakeOption = None,
     output_format: FormatOption = Format.TABLE,
 ) -> None:
-    """Write JSON Lines as schema-bound, partitioned Parquet."""
+    """Write JSON Lines as schema-bound, partitioned Parquet, or draft a schema from an application's events."""
     settings = load_settings(config, source=source, lake=lake)
+    if draft:
+        if application is None or files or records:
+            raise UsageError("--draft reads `events`, not files. Write: partition [NAME] --draft --application APP.")
+        _draft(settings, name, application, chosen_range(start, end, last))
+    elif application or start or end or last:
+        raise UsageError("--application, --from, --to and --last go with --draft. Add it, or leave them out.")
+    elif name is None:
+        raise UsageError(f"Name an export ({', '.join(settings.exports) or 'none is set'}), or start one with --draft.")
+    else:
+        _stream(settings, name, files or [], records, output_format)
+
+
+def _draft(settings: Settings, name: str | None, application: str, hours: HourRange) -> None:
+    from cx_pipeline.query.export_draft import draft_export
+
+    if name is not None:
+        try:
+            check_table_name(name)
+        except ValueError as error:
+            raise UsageError(f"{error}.") from None
+    print(draft_export(settings, application, hours, name).settings, end="")
+    notice("Every data field is optional. Tighten the schema, and add the section to the settings file.")
+
+
+def _stream(settings: Settings, name: str, files: list[Path], records: bool, output_format: Format) -> None:
     if name not in settings.exports:
         hint = did_you_mean(name, settings.exports) or f" Add [exports.{name}] to the settings."
         raise UsageError(f"There is no export named {name!r}.{hint}")
@@ -43,7 +86,7 @@ def partition(
         notice(message)
     try:
         with _on_termination(stream.stop.set):
-            stream.run(files or [])
+            stream.run(files)
     except BaseException:
         if stream.tally.rows_in:
             _report(stream.tally, export.state.url_of("rejects"), output_format)

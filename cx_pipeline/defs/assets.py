@@ -1,5 +1,6 @@
 """The raw archive, `events`, and an asset for each derived table."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
@@ -18,7 +19,14 @@ from cx_pipeline.builds.result import BuildResult
 from cx_pipeline.builds.selection import read_table, select
 from cx_pipeline.defs.checks import check_results, check_specs
 from cx_pipeline.defs.failures import as_failure
-from cx_pipeline.defs.metadata import RAW, Metadata, build_metadata, derived_metadata, events_metadata
+from cx_pipeline.defs.metadata import (
+    RAW,
+    Metadata,
+    build_metadata,
+    derived_metadata,
+    events_metadata,
+    published_metadata,
+)
 from cx_pipeline.defs.partitions import daily_partitions, hourly_partitions
 from cx_pipeline.defs.resources import connect
 from cx_pipeline.hours import HourRange, parse_period
@@ -74,8 +82,7 @@ def events_asset(settings: Settings) -> dg.AssetsDefinition:
 
 def derived_asset(settings: Settings, derivation: Derivation) -> dg.AssetsDefinition:
     partitions = daily_partitions(settings) if derivation.daily else hourly_partitions(settings)
-    # A day is built from the hours that it has so far.
-    mapping = dg.TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True) if derivation.daily else None
+    mapping = _hours_so_far() if derivation.daily else None
 
     @dg.asset(
         name=derivation.name,
@@ -92,16 +99,24 @@ def derived_asset(settings: Settings, derivation: Derivation) -> dg.AssetsDefini
     ) -> Results:
         pipeline, period = connect(settings, cx_source_s3, cx_lake_s3), parse_period(context.partition_key)
         with as_failure():
-            result = build_derived(pipeline, derivation, period, force=config.force)
-            upstream = select(pipeline.lake.table(derivation.upstream), HourRange.of(period))
-            metadata = read_table(
-                derivation.table(pipeline),
-                HourRange.of(period),
-                lambda rows: derived_metadata(rows, derivation, upstream),
-            )
+            result = derivation.reported(build_derived(pipeline, derivation, period, force=config.force))
+            metadata = _described(pipeline, derivation, HourRange.of(period))
             yield from _results(pipeline, result, metadata, derivation.checks)
 
     return derived
+
+
+def _hours_so_far() -> dg.TimeWindowPartitionMapping:
+    """A day is built from the hours that it has so far."""
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        return dg.TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True)
+
+
+def _described(pipeline: Pipeline, derivation: Derivation, hours: HourRange) -> Metadata:
+    if published := derivation.published(pipeline):
+        return published_metadata(derivation.name, published)
+    upstream = select(pipeline.lake.table(derivation.upstream), hours)
+    return read_table(derivation.table(pipeline), hours, lambda rows: derived_metadata(rows, derivation, upstream))
 
 
 def _results(pipeline: Pipeline, result: BuildResult, metadata: Metadata, checks: Sequence[Check]) -> Results:

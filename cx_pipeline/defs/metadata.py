@@ -7,7 +7,7 @@ import dagster as dg
 import polars as pl
 
 from cx_pipeline.archive.listing import COLUMNS
-from cx_pipeline.builds.derivation import Derivation
+from cx_pipeline.builds.derivation import Derivation, Published
 from cx_pipeline.builds.result import BuildResult
 from cx_pipeline.builds.selection import Selection
 from cx_pipeline.field_paths import ROOTS, parse_path
@@ -59,6 +59,11 @@ def derived_metadata(selection: Selection, derivation: Derivation, upstream: Sel
     }
 
 
+def published_metadata(name: str, published: Published) -> Metadata:
+    columns = [dg.TableColumn(column, its_type) for column, its_type in published.columns.items()]
+    return _table(name, published.location, columns)
+
+
 def markdown_table(frame: pl.DataFrame) -> str:
     def line(cells: Sequence[object]) -> str:
         texts = ("" if cell is None else for_markdown(str(cell)[:_PREVIEW_WIDTH]) for cell in cells)
@@ -87,9 +92,9 @@ def _columns(
     dependencies = {
         name: [dg.TableColumnDep(key, source) for source in dict.fromkeys(sources)] for name, sources in lineage.items()
     }
-    return {
-        "dagster/table_name": snapshot.table.name,
-        "dagster/uri": snapshot.table.store.url,
-        "dagster/column_schema": dg.TableSchema(columns),
-        "dagster/column_lineage": dg.TableColumnLineage(dependencies),
-    }
+    table = _table(snapshot.table.name, snapshot.table.store.url, columns)
+    return table | {"dagster/column_lineage": dg.TableColumnLineage(dependencies)}
+
+
+def _table(name: str, location: str, columns: Sequence[dg.TableColumn]) -> Metadata:
+    return {"dagster/table_name": name, "dagster/uri": str(location), "dagster/column_schema": dg.TableSchema(columns)}

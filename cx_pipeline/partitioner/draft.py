@@ -62,7 +62,7 @@ class _Shape:
                 self.item().see(item)
 
 
-def draft_schema(fields: Iterable[DraftField], application: str) -> Draft:
+def draft_schema(fields: Iterable[DraftField], application: str, name: str | None = None) -> Draft:
     """Only `data` paths count. Of a path's several kinds the first given wins, so give the commonest first."""
     root = _Shape()
     for path, kind, samples in fields:
@@ -82,8 +82,8 @@ def draft_schema(fields: Iterable[DraftField], application: str) -> Draft:
     if not root.children:
         raise UsageError(f"The events of {application!r} have no data fields, so there is no schema to draft.")
 
-    name = re.sub("^[^a-z]*", "", hive_name(application))[:100] + "_export"
-    name, group = name.lstrip("_"), "metadata"
+    name = name or (re.sub("^[^a-z]*", "", hive_name(application))[:100] + "_export").lstrip("_")
+    group = "metadata"
     while group in map(hive_name, root.children):
         group = f"event_{group}"
     body = [*_block(f"required group {group}", _METADATA_FIELDS), *_members(root, 1)]
@@ -98,7 +98,7 @@ def _block(heading: str, lines: Iterable[str], remark: str = "") -> list[str]:
 def _members(shape: _Shape, depth: int) -> Iterator[str]:
     columns: set[str] = set()
     for key, child in shape.children.items():
-        if not re.fullmatch(QUOTED_NAME, f'"{key}"') or "'''" in key or "\x7f" in key:
+        if not re.fullmatch(QUOTED_NAME, f'"{key}"') or "'''" in key or not key.isprintable():
             yield f"# Left out, since a schema cannot spell it: {key.replace(chr(39), '')!a}"
         elif hive_name(key) in columns:
             yield f"# Left out, since another key is also {hive_name(key)} under hive_compatible: {key}"

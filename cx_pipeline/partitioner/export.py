@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.partitioner.records.assembler import Assembler, blaming
+from cx_pipeline.partitioner.records.empty_objects import restoring_empty_objects
 from cx_pipeline.partitioner.schema.building import Schema
 from cx_pipeline.settings.exports import ExportSettings
 from cx_pipeline.settings.section import Location, S3Connection
@@ -60,9 +61,10 @@ class Export:
         shape = [self._schema_text, *(getattr(self.settings, key) for key in _SHAPING_SETTINGS)]
         return hashlib.sha256(msgspec.json.encode(shape, enc_hook=str)).hexdigest()[:16]
 
-    def assembler(self, *, bare_records: bool = False) -> Assembler:
+    def assembler(self, *, bare_records: bool = False, from_events: bool = False) -> Assembler:
         """A new one for each run. Making it checks the matcher, the dimensions and how records are put together."""
-        return Assembler(self.name, self.settings, self.schema.root, bare_records=bare_records)
+        root = restoring_empty_objects(self.schema.root) if from_events else self.schema.root
+        return Assembler(self.name, self.settings, root, bare_records=bare_records)
 
     def notices(self) -> list[str]:
         """What is allowed, but will surprise the table's readers."""

@@ -2,8 +2,8 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,14 +13,16 @@ import polars as pl
 from cx_pipeline.errors import FileVanishedError, StorageError
 from cx_pipeline.hours import Hour
 from cx_pipeline.partitioner.export import Export
-from cx_pipeline.partitioner.files.rejects import rejects_key
+from cx_pipeline.partitioner.files.rejects import reject_summary, rejects_key
+from cx_pipeline.partitioner.files.scratch import scratch_folder
 from cx_pipeline.partitioner.files.spool import Spool
 from cx_pipeline.partitioner.files.uploader import Upload, move_all
 from cx_pipeline.partitioner.pipeline import Pipeline
-from cx_pipeline.partitioner.records.from_events import event_messages
+from cx_pipeline.partitioner.records.from_events import candidates, event_messages
 from cx_pipeline.partitioner.records.messages import BATCH_BYTES, BATCH_MESSAGES
 from cx_pipeline.partitioner.tally import Tally
-from cx_pipeline.storage.local import explained_os_errors
+from cx_pipeline.storage import Store
+from cx_pipeline.storage.local import LocalStore
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,7 @@ class HourExport:
     files: list[str]
     """All that now hold the hour, as keys below the table's location."""
     rejects: list[str]
-    """The URLs of the hour's rejects files."""
-
-    @property
-    def partitions(self) -> list[dict[str, str]]:
-        folders = sorted({tuple(key.split("/")[:-1]) for key in self.files})
-        return [dict(level.split("=") for level in levels) for levels in folders]
+    """The hour's rejects files, as keys below the export's state folder."""
 
 
 class _Claim(msgspec.Struct):
@@ -44,29 +41,42 @@ class _Claim(msgspec.Struct):
     rejects: set[str] = set()
 
 
-def export_hour(export: Export, hour: Hour, batches: Iterable[pl.DataFrame]) -> HourExport:
-    """Each batch has the fixed columns of `events`, its partition values, and `payload` as JSON text.
+def export_hour(
+    export: Export,
+    hour: Hour,
+    batches: Iterable[pl.DataFrame],
+    with_payload: Callable[[pl.DataFrame], pl.DataFrame],
+    superseded: Sequence[HourExport] = (),
+) -> HourExport:
+    """`with_payload` gives a batch's fixed columns, its partition values, and `payload` as JSON text.
 
-    The destination is untouched until every batch has been written locally.
+    The destination is untouched until every batch has been written locally. `superseded` are the caller's own earlier
+    exports of the hour, whose claim a run beside it may have written over.
     """
-    assembler = export.assembler()
-    with _scratch_folder(export) as folder:
-        spool = _HourSpool(Path(folder), export, hour)
+    assembler = export.assembler(from_events=True)
+    with scratch_folder(Path(export.settings.batch_dir or tempfile.gettempdir())) as folder:
+        spool = _HourSpool(folder, export, hour)
         with closing(Pipeline(export, assembler, spool)) as pipeline:
             for batch in batches:
-                rows = 1 + BATCH_BYTES * len(batch) // (int(batch.estimated_size()) + 1)
-                for events in batch.iter_slices(min(rows, BATCH_MESSAGES)):
+                taken = candidates(batch, assembler.matcher)
+                pipeline.pass_over(len(batch) - len(taken))
+                for events in _slices(with_payload(taken)) if len(taken) else ():
                     pipeline.add(event_messages(events, assembler.variables))
-        _publish(export, hour, spool)
-    rejects = [export.state.url_of(key) for key in sorted(spool.claim.rejects)]
-    return HourExport(pipeline.tally, sorted(spool.claim.files), rejects)
+        _publish(export, hour, spool, superseded)
+    return HourExport(pipeline.tally, sorted(spool.claim.files), sorted(spool.claim.rejects))
 
 
-def _scratch_folder(export: Export) -> tempfile.TemporaryDirectory[str]:
-    parent = Path(export.settings.batch_dir or tempfile.gettempdir())
-    with explained_os_errors("write to", parent):
-        parent.mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryDirectory(prefix="cx_pipeline-hour-", dir=parent)
+def first_reject(export: Export, hour: Hour) -> str | None:
+    """Its file, path and reason. None when the hour has no rejects file, as after its owner has dealt with it."""
+    key = rejects_key(export.name, f"{hour}-0")
+    with suppress(FileVanishedError, msgspec.DecodeError), export.state.open(key) as file:
+        return f"{export.state.url_of(key)}: {reject_summary(msgspec.json.decode(file.readline()))}"
+    return None
+
+
+def _slices(events: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    rows = 1 + BATCH_BYTES * len(events) // (int(events.estimated_size()) + 1)
+    return events.iter_slices(min(rows, BATCH_MESSAGES))
 
 
 class _HourSpool(Spool):
@@ -95,15 +105,26 @@ class _HourSpool(Spool):
         """The hour's files are published together."""
 
 
-def _publish(export: Export, hour: Hour, spool: _HourSpool) -> None:
+def _publish(export: Export, hour: Hour, spool: _HourSpool, superseded: Sequence[HourExport]) -> None:
     """Deletes before it uploads: until a rerun, a crash leaves rows missing rather than doubled."""
-    key = f"hours/{export.name}-{hour}.json"
+    stem = f"{export.name}-{hour}"
+    key = f"hours/{stem}.json"
     earlier, claim = _read_claim(export, key), spool.claim
-    export.table.delete(earlier.files - claim.files)
-    export.state.delete(earlier.rejects - claim.rejects)
+    files = earlier.files.union(*(attempt.files for attempt in superseded))
+    rejects = earlier.rejects.union(*(attempt.rejects for attempt in superseded))
+    export.table.delete(files - claim.files | _half_written(export.table, files, stem))
+    export.state.delete(rejects - claim.rejects | _half_written(export.state, {key, *rejects}, stem))
     if claim != earlier:
         export.state.write(key, msgspec.json.encode(claim, order="deterministic"))
     move_all(spool.uploads)
+
+
+def _half_written(store: Store, keys: set[str], stem: str) -> set[str]:
+    """The hidden files that a killed run left beside those keys. A live run that loses one uploads it again."""
+    if not isinstance(store, LocalStore):  # an S3 object appears whole or not at all
+        return set()
+    folders = {key.rpartition("/")[0] for key in keys}
+    return {file.key for folder in folders for file in store.files(folder, f".{stem}") if file.key.endswith(".tmp")}
 
 
 def _read_claim(export: Export, key: str) -> _Claim:

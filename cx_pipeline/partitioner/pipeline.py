@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 
 from cx_pipeline.partitioner.export import Export
-from cx_pipeline.partitioner.files.rejects import Rejects
+from cx_pipeline.partitioner.files.rejects import Rejects, reject_summary
 from cx_pipeline.partitioner.files.spool import Spool
 from cx_pipeline.partitioner.files.writers import Writers
 from cx_pipeline.partitioner.records.assembler import Assembled, Assembler
@@ -34,8 +34,8 @@ class Pipeline:
 
     def add(self, messages: Messages) -> None:
         assembled = self._assembler.assemble(messages)
-        self.tally.rows_in += assembled.not_matched + assembled.rows.num_rows
-        self.tally.not_matched += assembled.not_matched
+        self.tally.rows_in += assembled.rows.num_rows
+        self.pass_over(assembled.not_matched)
         if assembled.misfits:
             self.reject(messages, assembled.misfits)
         if assembled.rows.num_rows:
@@ -43,6 +43,10 @@ class Pipeline:
             self._gathered_bytes += assembled.rows.get_total_buffer_size() + assembled.partitions.estimated_size()
         if self._gathered_bytes >= _GATHERED_BYTES or len(self._gathered) >= _GATHERED_BATCHES:
             self.hand_to_writers()
+
+    def pass_over(self, not_matched: int) -> None:
+        self.tally.rows_in += not_matched
+        self.tally.not_matched += not_matched
 
     def reject(self, messages: Messages, misfits: Misfits) -> None:
         rejects = [
@@ -52,7 +56,7 @@ class Pipeline:
         self._rejects.write(rejects)
         self.tally.rows_in += len(rejects)
         self.tally.rejected += len(rejects)
-        self.tally.first_reject = self.tally.first_reject or "{path}: {reason}".format_map(rejects[0]).lstrip(": ")
+        self.tally.first_reject = self.tally.first_reject or reject_summary(rejects[0])
         misfits.clear()  # they would otherwise stay in memory with the gathered rows
 
     def hand_to_writers(self) -> None:

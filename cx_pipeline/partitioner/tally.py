@@ -15,8 +15,3 @@ class Tally:
     bytes: int = 0
     first_reject: str | None = None
     """Its path and reason."""
-
-    @property
-    def reject_rate(self) -> float:
-        """Among the messages that the matcher did not turn away."""
-        return self.rejected / (self.written + self.rejected or 1)

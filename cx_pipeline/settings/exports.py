@@ -41,6 +41,8 @@ class ExportSettings(Section, frozen=True, kw_only=True):
     """Unset: beside the destination. Read it as `state_location`."""
     batch_dir: Location | None = None
     """Only `cx-pipeline partition` needs one."""
+    hourly: bool | None = None
+    """Whether `events` feeds it. Unset: yes, unless it has a `batch_dir` and no event could fill its records."""
 
     parquet_schema: str | None = None
     parquet_schema_file: Location | None = None

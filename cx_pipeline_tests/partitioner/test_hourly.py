@@ -9,14 +9,18 @@ import pytest
 
 from cx_pipeline.errors import CxError
 from cx_pipeline.hours import parse_hour
+from cx_pipeline.partitioner import hourly
 from cx_pipeline.partitioner.draft import draft_schema
 from cx_pipeline.partitioner.export import Export
-from cx_pipeline.partitioner.hourly import export_hour
 from cx_pipeline.settings.loading import load_settings
 from cx_pipeline.storage.local import LocalStore
 from cx_pipeline_tests.partitioner.helpers import BY_KEY, NUMBERED, export_of, numbers_in, rejects_of, rows_by_partition
 
 EIGHT, NINE = parse_hour("2026-03-28T08"), parse_hour("2026-03-28T09")
+
+
+def export_hour(export, hour, batches):
+    return hourly.export_hour(export, hour, batches, with_payload=lambda batch: batch)
 
 
 def events(*payloads, application="shop", timestamp=EIGHT.start):
@@ -61,9 +65,8 @@ def test_an_event_is_a_message():
     result = export_hour(export, EIGHT, batches)
 
     tally = result.tally
-    assert (tally.rows_in, tally.not_matched, tally.written, tally.rejected, tally.reject_rate) == (6, 1, 2, 3, 0.6)
-    assert result.partitions == [{"day": "2026-03-28", "h": "08"}, {"day": "2026-03-28", "h": "UNKNOWN"}]
-    assert result.files[0] == "day=2026-03-28/h=08/x-2026-03-28T08-0.parquet"
+    assert (tally.rows_in, tally.not_matched, tally.written, tally.rejected) == (6, 1, 2, 3)
+    assert result.files == [f"day=2026-03-28/h={h}/x-2026-03-28T08-0.parquet" for h in ("08", "UNKNOWN")]
     meta = {"Timestamp": 1_774_684_800 * 10**9, "timestamp": 1_774_684_800 * 10**6, "severity": "Info"}
     assert rows_by_partition(export)["day=2026-03-28/h=08"] == [{"meta": meta, "items": [{"n": 1}, {"n": 2}]}]
     assert [(reject["row"], reject["path"], reject["message"]["Payload"]) for reject in rejects_of(export)] == [

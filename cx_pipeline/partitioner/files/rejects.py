@@ -1,7 +1,7 @@
 """The rejects file: JSON Lines of where a message came from, why it was refused, and the message."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,10 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 def rejects_key(export: str, stem: str) -> str:
     """Below the export's state folder."""
     return f"rejects/{export}-{stem}.jsonl"
+
+
+def reject_summary(reject: Mapping[str, Any]) -> str:
+    return "{path}: {reason}".format_map(reject).lstrip(": ")
 
 
 class Rejects:

@@ -35,10 +35,10 @@ class Assembled:
 class Assembler:
     def __init__(self, name: str, settings: ExportSettings, root: Group, *, bare_records: bool = False) -> None:
         with blaming(f"exports.{name}.message_matcher"):
-            self._matcher = Matcher(settings.message_matcher)
+            self.matcher = Matcher(settings.message_matcher)
         with blaming(f"exports.{name}"):
             self._records = RecordReader(root, plan_parts(settings, root, bare_records=bare_records))
-        self._tested = set(self._matcher.variables)
+        self._tested = set(self.matcher.variables)
         with blaming(f"exports.{name}.s3_path_dimensions"):
             self._dimensions = [
                 (Dimension(dimension, settings), self._lookup(dimension.source))
@@ -58,7 +58,7 @@ class Assembler:
     def assemble(self, messages: Messages) -> Assembled:
         batch = _Remaining(messages)
         batch.reject(messages.unreadable)
-        matched = self._matcher.matches(batch.columns, len(batch.positions))
+        matched = self.matcher.matches(batch.columns, len(batch.positions))
         if not_matched := len(matched) - int(matched.sum()):
             batch.keep(matched.to_list())
 

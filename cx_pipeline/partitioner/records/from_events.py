@@ -1,18 +1,32 @@
 """Events as messages."""
 
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
 import polars as pl
 
+from cx_pipeline.partitioner.records.matcher import Matcher
 from cx_pipeline.partitioner.records.messages import SIZE, Messages, Variable
 
+_PAYLOAD = Variable("Payload")
 _HEADERS = {
     # 128 bits, because 64 bits of nanoseconds wrap in the year 2262.
     Variable("Timestamp"): pl.col("timestamp").cast(pl.Int128) * 1000,
     Variable("Type"): pl.col("applicationname"),
-    Variable("Payload"): pl.col("payload"),
+    _PAYLOAD: pl.col("payload"),
 }
+
+
+def is_event_variable(variable: Variable, event_columns: Collection[str]) -> bool:
+    return variable.name in event_columns if variable.in_fields else variable in (*_HEADERS, SIZE)
+
+
+def candidates(events: pl.DataFrame, matcher: Matcher) -> pl.DataFrame:
+    """Without the events that the matcher turns away unread, so that their payloads need not be put together."""
+    if _PAYLOAD in matcher.variables:
+        return events
+    return events.filter(matcher.matches(event_messages(events, matcher.variables).columns, len(events)))
 
 
 def event_messages(events: pl.DataFrame, variables: set[Variable]) -> Messages:

@@ -45,17 +45,21 @@ def plan_parts(settings: ExportSettings, root: Group, *, bare_records: bool) -> 
     return parts + metadata
 
 
+def is_message_part(field: Field) -> bool:
+    return field.name in (*HEADERS, SIZE.name) or (field.name == "Fields" and isinstance(field.codec, Group))
+
+
 def _message_itself(root: Group) -> Iterator[Part]:
     for name, field in root.fields.items():
-        if name == "Fields" and isinstance(field.codec, Group):
-            yield from (Part((name, child), Variable(child, in_fields=True)) for child in field.codec.fields)
-        elif name in HEADERS or name == SIZE.name:
-            yield Part((name,), Variable(name))
-        else:
+        if not is_message_part(field):
             raise SettingsError(
                 f"without json_objects the schema describes the message itself, which has headers, size and a group "
                 f'Fields, but no {name!r}. Set json_objects = ["Payload"], or pass --records if each line is a record.'
             )
+        if name == "Fields" and isinstance(field.codec, Group):
+            yield from (Part((name, child), Variable(child, in_fields=True)) for child in field.codec.fields)
+        else:
+            yield Part((name,), Variable(name))
 
 
 def _metadata(settings: ExportSettings, root: Group) -> Iterator[Part]:
