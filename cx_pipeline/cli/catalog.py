@@ -1,5 +1,102 @@
 """`cx-pipeline catalog`."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+from msgspec.structs import replace
+
+from cx_pipeline.cli.options import (
+    ConfigOption,
+    Format,
+    FormatOption,
+    FromOption,
+    LakeOption,
+    LastOption,
+    SourceOption,
+    TeamOption,
+    ToOption,
+    chosen_range,
+)
+from cx_pipeline.cli.output import notice, print_rows
+from cx_pipeline.errors import UsageError
+from cx_pipeline.hours import HourRange
+from cx_pipeline.settings.loading import load_settings
+
+if TYPE_CHECKING:
+    from cx_pipeline.builds.pipeline import Pipeline
 
 app = typer.Typer(help="Register tables for Athena.", no_args_is_help=True)
+
+DatabaseOption = Annotated[str | None, typer.Option("--database", help="The Glue database.")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show what would change in Glue, and change nothing.")]
+ProjectionOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--projection/--partitions",
+        help="Give the raw table a partition projection, or ADD PARTITION statements. Default: the latter for a range.",
+    ),
+]
+
+
+@app.command()
+def ddl(
+    start: FromOption = None,
+    end: ToOption = None,
+    last: LastOption = None,
+    team: TeamOption = None,
+    projection: ProjectionOption = None,
+    database: DatabaseOption = None,
+    config: ConfigOption = None,
+    source: SourceOption = None,
+    lake: LakeOption = None,
+) -> None:
+    """Print Athena DDL for the raw archive, the lake's tables and the exports."""
+    from cx_pipeline.builds.catalog import catalog_ddl
+
+    hours = chosen_range(start, end, last)
+    if projection and hours != HourRange():
+        raise UsageError("A projection covers every hour. Give either --projection or a range.")
+    projected = hours == HourRange() if projection is None else projection
+    for statement in catalog_ddl(_pipeline(config, source, lake, database), hours, team or (), projected, notice):
+        print(statement, end="\n\n")
+
+
+@app.command()
+def sync(
+    start: FromOption = None,
+    end: ToOption = None,
+    last: LastOption = None,
+    team: TeamOption = None,
+    database: DatabaseOption = None,
+    dry_run: DryRunOption = False,
+    output_format: FormatOption = Format.TABLE,
+    config: ConfigOption = None,
+    source: SourceOption = None,
+    lake: LakeOption = None,
+) -> None:
+    """Create or update every table in Glue, and add the missing partitions: all, or a team's or a range's."""
+    from cx_pipeline.builds.catalog import sync_catalog
+    from cx_pipeline.catalog.changes import raise_failures
+
+    hours = chosen_range(start, end, last)
+    changes = sync_catalog(_pipeline(config, source, lake, database), hours, team or (), dry_run=dry_run)
+    rows = (
+        (change.table, change.action, len(change.columns_added), change.partitions_added, " ".join(change.notes))
+        for change in changes
+    )
+    print_rows(("table", "action", "columns_added", "partitions_added", "note"), rows, output_format)
+    if dry_run:
+        notice("This was a dry run: Glue is unchanged.")
+    raise_failures(changes)
+
+
+def _pipeline(config: Path | None, source: str | None, lake: str | None, database: str | None) -> "Pipeline":
+    from cx_pipeline.builds.pipeline import Pipeline
+
+    settings = load_settings(config, source=source, lake=lake)
+    try:
+        catalog = replace(settings.catalog, glue_database=database or settings.catalog.glue_database)
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
+    return Pipeline(replace(settings, catalog=catalog))

@@ -1,0 +1,145 @@
+"""Looks inside a log archive's three JSON strings, application by application."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import polars as pl
+
+from cx_pipeline.archive.reading import ArchiveReader
+from cx_pipeline.crawler.classifiers.logs import known_format
+from cx_pipeline.crawler.sampling import evenly
+from cx_pipeline.errors import FileVanishedError, UnreadableFileError
+from cx_pipeline.field_paths import ROOTS, format_path, is_within, parse_path
+from cx_pipeline.flatten.census import Census
+from cx_pipeline.flatten.columns import FieldColumns
+from cx_pipeline.flatten.fields import EMPTY_LIST, ROW, Field, field_keys, rare_cells
+from cx_pipeline.flatten.id_keys import looks_like_id
+from cx_pipeline.flatten.pieces import Flattener
+from cx_pipeline.settings.classifiers import RAW_DATA
+from cx_pipeline.settings.fields import FieldSettings
+from cx_pipeline.storage import Store, StoredFile
+
+_MOST_FILES = 20
+_MOST_EVENTS = 100_000
+_LINES_KEPT = 100
+_MOST_TEXT_FIELDS = 20
+_LIKE_A_LOG_LINE = r"\S+ +\S+ +\S|\w:\w+:"
+_APPLICATION = "applicationname"
+
+
+@dataclass(frozen=True)
+class LogField:
+    """A text field whose values are in a known log format."""
+
+    field: str
+    classification: str
+    pattern: str
+    match_rate: float
+
+
+@dataclass(frozen=True)
+class Application:
+    name: str | None
+    events: int
+    """In the sample."""
+    fields: dict[str, dict[str, int]]
+    """For each path, the number of values of each kind, commonest first."""
+    conflicts: list[str]
+    """The paths with kinds that cannot share a column."""
+    id_keyed: list[str]
+    log_fields: list[LogField]
+
+
+def describe_applications(store: Store, files: Sequence[StoredFile], notes: list[str]) -> list[Application]:
+    """Busiest first. Files that cannot be read are added to `notes`."""
+    survey, flattener = _Survey(), Flattener()
+    chosen = evenly([file for file in files if not file.cold], _MOST_FILES)
+    for file in chosen:
+        try:
+            with closing(ArchiveReader(store).batches([file])) as batches:
+                batch = next(batches, None)
+        except (UnreadableFileError, FileVanishedError) as error:
+            notes.append(str(error))
+            continue
+        if batch is not None:
+            step = -(-len(batch.rows) * len(chosen) // _MOST_EVENTS)
+            # At random, since events often take turns and a fixed step could miss an application altogether.
+            rows = batch.rows.sample(len(batch.rows) // step or 1, seed=0) if step > 1 else batch.rows
+            for job in flattener.jobs(rows):
+                for piece in job():
+                    survey.add(piece)
+    return survey.applications()
+
+
+class _Survey:
+    def __init__(self) -> None:
+        self._census = Census(FieldSettings(), FieldColumns())
+        self._events: Counter[str | None] = Counter()
+        self._paths: dict[str | None, set[str]] = defaultdict(set)
+        self._lines: dict[str | None, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+
+    def add(self, piece: pl.DataFrame) -> None:
+        self._census.add(piece)
+        self._events.update(piece[_APPLICATION])
+        like_a_line = pl.col("text").filter(pl.col("text").str.contains(_LIKE_A_LOG_LINE))
+        for values in _values(piece):
+            grouped = values.group_by(_APPLICATION, "field", maintain_order=True).agg(like_a_line.head(_LINES_KEPT))
+            for application, key, lines in grouped.iter_rows():
+                path = key if key == RAW_DATA else Field.from_key(key).path
+                self._paths[application].add(path)
+                if lines:
+                    self._lines[application][path] += lines
+
+    def applications(self) -> list[Application]:
+        counted = self._census.by_application()
+        return [self._application(name, counted.get(name, {})) for name, _ in self._events.most_common()]
+
+    def _application(self, name: str | None, counts: dict[Field, int]) -> Application:
+        fields: dict[str, dict[str, int]] = defaultdict(dict)
+        for field, values in sorted(counts.items(), key=lambda item: (item[0].path, -item[1])):
+            fields[field.path][field.kind] = values
+        texts = sorted(self._lines[name].items(), key=lambda item: -len(item[1]))[:_MOST_TEXT_FIELDS]
+        fits = [(path, known_format(evenly(lines, _LINES_KEPT))) for path, lines in texts]
+        return Application(
+            name,
+            self._events[name],
+            dict(fields),
+            [path for path, kinds in fields.items() if kinds_conflict(set(kinds))],
+            sorted({parent for path in self._paths[name] - {RAW_DATA} if (parent := self._id_keyed_parent(path))}),
+            [
+                LogField(path, fit.format.classification, fit.format.pattern, fit.match_rate)
+                for path, fit in fits
+                if fit
+            ],
+        )
+
+    def _id_keyed_parent(self, path: str) -> str | None:
+        keys = parse_path(path)
+        parents = [parent for parent in self._census.id_keyed if parent != path and is_within(path, parent)]
+        parents += [format_path(keys[:depth]) for depth in range(1, len(keys)) if looks_like_id(keys[depth])]
+        return min((parent for parent in parents if parent not in ROOTS), key=len, default=None)
+
+
+def _values(piece: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """A row for each value: its application, its field's key, and its `text` if it is a string."""
+    keys = [*field_keys(piece), *({RAW_DATA} & set(piece.columns))]
+    if keys:
+        is_text = {key: key == RAW_DATA or Field.from_key(key).kind == "string" for key in keys}
+        texts = (
+            pl.col(key) if is_text[key] else pl.when(pl.col(key).is_not_null()).then(pl.lit("")).alias(key)
+            for key in keys
+        )
+        long = piece.select(_APPLICATION, *texts).unpivot(index=_APPLICATION, variable_name="field", value_name="text")
+        yield long.drop_nulls("text")
+    if (cells := rare_cells(piece)) is not None:
+        text = pl.when(pl.col("field").str.starts_with("string:")).then("text").str.json_decode(pl.String)
+        yield cells.select(piece[_APPLICATION][cells[ROW]], "field", text=text)
+
+
+def kinds_conflict(kinds: set[str]) -> bool:
+    """Whole numbers go into a column of fractions, and an empty list into any list's."""
+    if any(kind.startswith("list<") for kind in kinds - {EMPTY_LIST}):
+        kinds = kinds - {EMPTY_LIST}
+    return len({kind.replace("long", "double") for kind in kinds}) > 1

@@ -1,0 +1,20 @@
+"""The type of a value that a file holds as text."""
+
+import re
+
+from cx_pipeline.flatten.fields import LONG_RANGE
+
+# A leading zero marks a code, such as a postal one, that a number would spoil.
+_WHOLE = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,18})")
+_FRACTION = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)?\.[0-9]+|(?:0|[1-9][0-9]*)(?=[eE]))(?:[eE][-+]?[0-9]{1,2})?")
+
+
+def text_type(text: str) -> str | None:
+    """None for an empty value."""
+    if _WHOLE.fullmatch(text):
+        return "bigint" if int(text) in LONG_RANGE else "string"
+    if _FRACTION.fullmatch(text):
+        return "double"
+    if text.lower() in ("true", "false"):
+        return "boolean"
+    return "string" if text else None

@@ -1,0 +1,82 @@
+"""One crawl: from a location to its tables, and with a database, into Glue."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from cx_pipeline.catalog.glue import GlueDatabase
+from cx_pipeline.catalog.registrar import Registrar
+from cx_pipeline.crawler.archives import crawl_archive
+from cx_pipeline.crawler.classify import classify, custom_classifier
+from cx_pipeline.crawler.found import FoundTable, found_table
+from cx_pipeline.crawler.grouping import Group, Grouper
+from cx_pipeline.crawler.listing import list_folders
+from cx_pipeline.crawler.names import plain_name, unique_name
+from cx_pipeline.errors import StorageError
+from cx_pipeline.settings.crawls import CrawlSettings
+from cx_pipeline.settings.model import Settings
+from cx_pipeline.settings.section import Location, S3Connection
+from cx_pipeline.storage import Store, StoredFile, open_store
+
+_EXTENSIONS = re.compile(r"(?<=.)(\.[A-Za-z]\w*)+$")
+_LONGEST_NAME = 128
+
+
+def run_crawl(settings: Settings, crawl: CrawlSettings, *, dry_run: bool = False) -> list[FoundTable]:
+    """A table that Glue refuses has the cause in its `change`, and does not stop the others."""
+    connection = crawl.s3 or settings.source_s3
+    tables = _find_tables(crawl, connection)
+    if crawl.glue_database:
+        database = GlueDatabase(crawl.glue_database, settings.catalog.connection(connection))
+        registrar = Registrar(database, dry_run, keep_columns=not crawl.prune, prune_partitions=crawl.prune)
+        for found in tables:
+            if found.is_known:
+                found.change = registrar.register(found.table, found.folders)
+    return tables
+
+
+def _find_tables(crawl: CrawlSettings, connection: S3Connection) -> list[FoundTable]:
+    custom = [custom_classifier(classifier) for classifier in crawl.classifiers]
+    parent, file = _as_file(crawl.location, connection)
+    if file is not None:
+        return _named(crawl, parent, [Group(file.key, classify(parent, file, custom), [file], is_single_file=True)])
+    store = open_store(crawl.location, connection)
+    if crawl.table_level is None and (archive := crawl_archive(store, crawl)):
+        return [archive]
+    grouper = Grouper(lambda file: classify(store, file, custom), crawl.sample_files, crawl.table_level)
+    return _named(crawl, store, grouper.groups(list_folders(store, crawl.exclude)))
+
+
+def _as_file(location: Location, connection: S3Connection) -> tuple[Store, StoredFile | None]:
+    """The folder above the location, and the file if the location is one."""
+    folder, _, name = location.rpartition("/")
+    is_bucket = location.is_s3 and location.count("/") == 2
+    parent = open_store(location if is_bucket else folder or "/", connection)
+    if is_bucket or not (location.is_s3 or Path(location).is_file()):
+        return parent, None
+    try:
+        first = next(parent.files(starting=name), None)
+    except StorageError:  # a policy may allow listing only below the location
+        first = None
+    return parent, first if first and first.key == name else None
+
+
+def _named(crawl: CrawlSettings, store: Store, groups: Sequence[Group]) -> list[FoundTable]:
+    """After the folder or file. Tables that want the same name all get a hash of their path as well."""
+    wanted = [_name(store, group) for group in groups]
+    uses = Counter(name for name, group in zip(wanted, groups, strict=True) if group.description.is_known)
+    taken = {name for name, count in uses.items() if count > 1}
+    return [
+        found_table(
+            crawl.table_prefix + (unique_name(name, group.path, taken) if group.description.is_known else name),
+            store,
+            group,
+        )
+        for name, group in zip(wanted, groups, strict=True)
+    ]
+
+
+def _name(store: Store, group: Group) -> str:
+    name = store.url_of(group.path).rpartition("/")[2]
+    return plain_name(_EXTENSIONS.sub("", name) if group.is_single_file else name)[:_LONGEST_NAME]
