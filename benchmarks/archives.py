@@ -22,10 +22,34 @@ PROFILES = ("access", "k8s", "wide", "dirty")
 FIRST_HOUR = datetime(2026, 3, 28, 8, tzinfo=UTC)
 EVENTS = 644_200
 SEVERITIES = ["Debug"] * 15 + ["Verbose"] * 3 + ["Info"] * 68 + ["Warning"] * 9 + ["Error"] * 4 + ["Critical"]
-WORDS = (
-    "order cart user token cache queue shard lease batch route quota retry index stream ledger "
-    "invoice session tenant worker socket bucket policy region digest cursor replica"
-).split()
+WORDS = [
+    "order",
+    "cart",
+    "user",
+    "token",
+    "cache",
+    "queue",
+    "shard",
+    "lease",
+    "batch",
+    "route",
+    "quota",
+    "retry",
+    "index",
+    "stream",
+    "ledger",
+    "invoice",
+    "session",
+    "tenant",
+    "worker",
+    "socket",
+    "bucket",
+    "policy",
+    "region",
+    "digest",
+    "cursor",
+    "replica",
+]
 
 
 def dumps(value: Any) -> str:
@@ -139,7 +163,7 @@ def write_file(path: Path, fleet: Fleet, payload: Callable[..., str], start: dat
     rng = fleet.rng
     metadata, labels, user_data = [], [], []
     offsets = sorted(rng.randrange(3_600_000) for _ in range(rows))
-    for app, offset in zip(rng.choices(fleet.apps, fleet.weights, k=rows), offsets):
+    for app, offset in zip(rng.choices(fleet.apps, fleet.weights, k=rows), offsets, strict=True):
         when, pod = start + timedelta(milliseconds=offset), rng.choice(fleet.pods[app])
         metadata.append(
             dumps(

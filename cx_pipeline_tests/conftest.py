@@ -12,9 +12,16 @@ import pytest
 
 from cx_pipeline.cli.app import main
 from cx_pipeline_tests.support.archives import Site
+from cx_pipeline_tests.support.proxy import s3_proxy
 from cx_pipeline_tests.support.servers import moto_server
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],
+    deadline=None,
+    database=None,
+)
 hypothesis.settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -84,6 +91,19 @@ def site(tmp_path):
 def any_site(root):
     """A source and a lake, once on disk and once on S3."""
     return Site(root)
+
+
+@pytest.fixture
+def proxy(aws, monkeypatch):
+    """Stands between every AWS client and moto."""
+    with s3_proxy(aws) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        yield proxy
+
+
+@pytest.fixture
+def s3_site(bucket, proxy):
+    return Site(f"s3://{bucket}")
 
 
 @dataclass

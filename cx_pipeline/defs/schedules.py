@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 import dagster as dg
-from dagster_aws.s3 import S3Resource
 
 from cx_pipeline.builds.currency import Currency, State
 from cx_pipeline.builds.derivation import Derivation
+from cx_pipeline.builds.pipeline import Pipeline
 from cx_pipeline.defs.failures import as_failure
 from cx_pipeline.defs.jobs import HOURLY_JOB
 from cx_pipeline.defs.requests import Lane, Requests
-from cx_pipeline.defs.resources import connect
 from cx_pipeline.hours import Hour
 from cx_pipeline.settings.model import Settings
 
@@ -23,12 +22,10 @@ def hourly_schedule(settings: Settings, derived: Sequence[Derivation]) -> dg.Sch
         default_status=dg.DefaultScheduleStatus.RUNNING,
         description="At five past, builds the hour that just closed, unless it is built or under way.",
     )
-    def hourly(
-        context: dg.ScheduleEvaluationContext, cx_source_s3: S3Resource, cx_lake_s3: S3Resource
-    ) -> dg.RunRequest | dg.SkipReason:
+    def hourly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         hour = Hour.containing(context.scheduled_execution_time) + -1
         with as_failure():
-            currency = Currency(connect(settings, cx_source_s3, cx_lake_s3), derived)
+            currency = Currency(Pipeline(settings), derived)
             status = currency.of_hour(hour, currency.pipeline.archive.files(hour))
         if status.state is State.BUILT:
             return dg.SkipReason(f"{hour} is already built.")

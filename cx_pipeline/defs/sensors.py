@@ -4,15 +4,13 @@ import time
 from collections.abc import Callable, Sequence
 
 import dagster as dg
-from dagster_aws.s3 import S3Resource
 
 from cx_pipeline.builds.currency import Currency, HourStatus
 from cx_pipeline.builds.derivation import Derivation
-from cx_pipeline.builds.pipeline import EVENTS
+from cx_pipeline.builds.pipeline import EVENTS, Pipeline
 from cx_pipeline.defs.failures import as_failure
 from cx_pipeline.defs.jobs import DAILY_JOB, HOURLY_JOB
 from cx_pipeline.defs.requests import Held, Lane, Requests
-from cx_pipeline.defs.resources import connect
 from cx_pipeline.defs.watching import Watch
 from cx_pipeline.errors import NoArchiveError
 from cx_pipeline.hours import Hour, HourRange
@@ -68,12 +66,10 @@ def build_sensors(settings: Settings, derived: Sequence[Derivation]) -> list[dg.
             minimum_interval_seconds=_TICK_SECONDS,
             default_status=dg.DefaultSensorStatus.RUNNING,
         )
-        def evaluate(
-            context: dg.SensorEvaluationContext, cx_source_s3: S3Resource, cx_lake_s3: S3Resource
-        ) -> dg.SensorResult:
+        def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
             with as_failure():
                 try:
-                    return tick(context, Currency(connect(settings, cx_source_s3, cx_lake_s3), derived))
+                    return tick(context, Currency(Pipeline(settings), derived))
                 except NoArchiveError as error:  # a new bucket, before its first file
                     return dg.SensorResult(skip_reason=str(error))
 

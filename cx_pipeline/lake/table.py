@@ -93,11 +93,18 @@ class Snapshot:
             uris = self.delta.file_uris(file_pruning_predicate=bounds or None)
         keys = []
         for uri in uris:
-            parts = unquote(uri).split("/")[-len(self.partitions) - 1 :]
+            # On S3, deltalake escapes a folder's name in a way that cannot be undone.
+            parts = (self._keys_by_name[uri.rpartition("/")[2]] if "%" in uri else uri).split("/")[
+                -len(self.partitions) - 1 :
+            ]
             team, *time = (part.partition("=")[2] for part in parts[:-1])
             if (not teams or team in teams) and hours.holds_folder(*time):
                 keys.append("/".join(parts))
         return sorted(keys)
+
+    @cached_property
+    def _keys_by_name(self) -> dict[str, str]:
+        return {path.rpartition("/")[2]: unquote(path) for path in self.delta.get_add_actions()["path"].to_pylist()}
 
     def scan(self, keys: Sequence[str]) -> pl.LazyFrame:
         """The rows of those files, with every column of the table and the partition columns last."""

@@ -11,7 +11,7 @@ from botocore.config import Config
 from cx_pipeline.errors import FileVanishedError, StorageError
 from cx_pipeline.settings.section import S3Connection
 
-CLIENT_CONFIG = Config(retries={"mode": "standard", "max_attempts": 5}, max_pool_connections=48, connect_timeout=10)
+CLIENT_CONFIG = Config(retries={"mode": "standard"}, max_pool_connections=48, connect_timeout=10)
 
 _BAD_KEYS = "the credentials were refused. Check the keys or the profile, and renew them if they have expired"
 _DENIED = "access is denied. Check the profile, and the IAM policy in docs/operations.md"

@@ -118,7 +118,8 @@ class _Halves:
             if frame.height:
                 taken = self.waiting.filter(accepted)
                 if self._repeated is not None and self._repeated.width:
-                    frame = frame.hstack(self._repeated[taken["repeated"]])
+                    repeated = self._repeated[taken["repeated"]]
+                    frame = frame.hstack([column for column in repeated if column.null_count() < len(column)])
                 frames.append(frame.hstack([taken[ROW]]))
                 self.waiting = self.waiting.filter(~accepted)
 

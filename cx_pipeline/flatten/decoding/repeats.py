@@ -16,6 +16,7 @@ from cx_pipeline.flatten.decoding.strict_json import parse_objects
 _FEWEST_BYTES_SAVED = 64
 _MOST_SEEN_ONCE = 0.25  # the share of a sample that is unique estimates the share that will be new
 _FIRST_KEYS = 64
+_NO_FIRST_MEMBER = r"^[ \t\r\n]*\{[ \t\r\n]*,"
 
 
 @dataclass(frozen=True)
@@ -27,19 +28,18 @@ class Cut:
     def split(self, texts: pl.Series) -> tuple[pl.Series, pl.Series]:
         """The varying half as an object, and the repeating half. Without the marker: the whole text, and null."""
         text, comma = pl.col("text"), pl.col("comma")
-        head = text.cast(pl.Binary).bin.head(comma).cast(pl.String)
-        tail = text.cast(pl.Binary).bin.slice(comma + 1).cast(pl.String)
+        head, tail = text.str.head(comma), text.str.slice(comma + 1)
+        varying, repeating = (head + "}", tail) if self.tail_repeats else ("{" + tail, head)
         commas = texts.str.find(self.marker, literal=True)
-        varying, repeating = (
-            pl.DataFrame({"text": texts, "comma": commas})
-            .select(
-                varying=head + "}" if self.tail_repeats else "{" + tail, repeating=tail if self.tail_repeats else head
+        if self.tail_repeats and (headless := texts.str.contains(_NO_FIRST_MEMBER)).any():
+            commas = commas.set(headless.fill_null(False), None)
+        if commas.has_nulls():
+            varying, repeating = (
+                pl.when(comma.is_null()).then(text).otherwise(varying),
+                pl.when(comma >= 0).then(repeating),
             )
-            .get_columns()
-        )
-        if self.tail_repeats and (empty := varying.str.contains(r"^\s*\{\s*\}")).any():
-            varying = varying.set(empty.fill_null(False), "")  # the document began "{,"
-        return varying.fill_null(texts) if commas.has_nulls() else varying, repeating
+        halves = pl.DataFrame({"text": texts, "comma": commas}).select(varying=varying, repeating=repeating)
+        return halves["varying"], halves["repeating"]
 
     def as_objects(self, repeating: pl.Series) -> pl.Series:
         return "{" + repeating if self.tail_repeats else repeating + "}"

@@ -55,7 +55,7 @@ def frame_of(
             rare.append(found)
     if rare:
         columns.append(_rare_column(rare, height).alias(f"{RARE}_{root}"))
-    return pl.DataFrame(columns, height=height)
+    return pl.DataFrame(columns or None, height=height)
 
 
 def _without_nulls(rows: Sequence[int], values: list[Any]) -> tuple[Sequence[int], list[Any]]:

@@ -7,6 +7,7 @@ import polars as pl
 from cx_pipeline.field_paths import Keys, format_path
 from cx_pipeline.flatten.decoding.guard import count_members, guard_pattern
 from cx_pipeline.flatten.decoding.shapes import NULL, NUMBER, OBJECT, Shape
+from cx_pipeline.flatten.decoding.strict_json import parse_objects
 from cx_pipeline.flatten.fields import DTYPES, Field, spread
 
 _SLICE_BYTES = 1 << 20  # the decoder is twice as fast while its work stays in the processor's cache
@@ -24,23 +25,26 @@ class ShapeDecoder:
     def decode(self, texts: pl.Series) -> tuple[pl.Series, pl.DataFrame]:
         """Which texts were decoded, and a row for each of those. Null texts never are."""
         accepted = texts.str.contains(self._guard).fill_null(False)
-        conforming = texts.filter(accepted)
-        nothing = accepted & False, pl.DataFrame()
-        if conforming.is_empty() or not self._dtype.fields:
-            return nothing
+        if not accepted.any() or not self._dtype.fields:
+            return accepted & False, pl.DataFrame()
         try:
-            decoded = pl.concat([part.str.json_decode(self._dtype) for part in slices(conforming, _SLICE_BYTES)])
+            decoded = self._decode(texts.filter(accepted))
         except pl.exceptions.ComputeError:  # a stray comma, or a number of hundreds of digits
-            return nothing
+            valid = pl.Series([parsed is not None for parsed in parse_objects(texts.filter(accepted))])
+            if valid.all():
+                return accepted & False, pl.DataFrame()
+            return self.decode(texts.set(accepted & ~_among(accepted, valid), None))
         members = list(self._members(decoded, ()))
-        frame = pl.DataFrame(
-            [column for keys, values in members for column in self._columns(keys, values)], height=len(decoded)
-        )
+        columns = [column for keys, values in members for column in self._columns(keys, values)]
+        frame = pl.DataFrame(columns or None, height=len(decoded))
         if self._shape.order:
             return accepted, frame
-        found = pl.sum_horizontal(values.is_not_null() for _, values in members)
-        distinct_keys = count_members(conforming) == pl.select(found).to_series()
-        return spread(distinct_keys, accepted.arg_true(), len(texts)).fill_null(False), frame.filter(distinct_keys)
+        found = sum(values.is_not_null().cast(pl.UInt32) for _, values in members)
+        no_key_repeats = count_members(texts.filter(accepted)) == found
+        return _among(accepted, no_key_repeats), frame.filter(no_key_repeats)
+
+    def _decode(self, texts: pl.Series) -> pl.Series:
+        return pl.concat([part.str.json_decode(self._dtype) for part in slices(texts, _SLICE_BYTES)])
 
     def _struct(self, parent: Keys) -> pl.Struct:
         fields: dict[str, pl.DataType] = {}
@@ -72,6 +76,11 @@ class ShapeDecoder:
             pl.when(whole).then(number).cast(pl.Int64).alias(Field(path, "long").key),
             pl.when(~whole).then(number).alias(Field(path, "double").key),
         ).get_columns()
+
+
+def _among(chosen: pl.Series, passed: pl.Series) -> pl.Series:
+    """A mask over all rows, from `passed`, which has an entry for each chosen row."""
+    return spread(passed, chosen.arg_true(), len(chosen)).fill_null(False)
 
 
 def slices(texts: pl.Series, size: int, most_rows: int | None = None) -> Iterator[pl.Series]:

@@ -1,0 +1,137 @@
+"""`run`, `status` and `init`, as a user meets them."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cx_pipeline as cx
+from cx_pipeline.hours import Hour
+from cx_pipeline_tests.support.archives import HOUR, numbered, parquet_bytes
+from cx_pipeline_tests.support.proxy import Fault
+
+
+def json_rows(outcome):
+    return [json.loads(line) for line in outcome.out.splitlines()]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_one_bad_hour_does_not_stop_the_others(site, cli, jobs):
+    site.put("a", numbered([1, 2]), hour="2026-03-28T07")
+    key = site.put("bad", b"cut")
+    site.put("a", numbered([3]), hour="2026-03-28T09")
+    site.put("a", numbered([4]), hour="2026-03-29T00")
+    outcome = cli("run", "--from", "2026-03-28", "--to", "2026-03-28", "--jobs", jobs, "--format", "json")
+    assert [(row["hour"][-2:], row["state"], row["events"]) for row in json_rows(outcome)] == [
+        ("07", "built", 2),
+        ("08", "failed", 0),
+        ("09", "built", 1),
+    ]
+    assert (outcome.code, site.numbers()) == (1, [1, 2, 3])
+    assert f"{key}: it is cut off" in outcome.err
+    assert "Traceback" not in outcome.err
+
+
+def test_a_rerun_builds_nothing_unless_forced(site, cli):
+    site.put("a", numbered([1]))
+    site.build()
+    assert "Hours built: 0, with 0 events. Already built: 1." in cli("run").out
+    assert "Hours built: 1, with 1 events. Already built: 0." in cli("run", "--force").out
+    assert (site.numbers(), cli("status").code) == ([1], 0)
+
+
+def test_an_empty_range_succeeds_with_no_rows(site, cli):
+    site.put("a", numbered([1]))
+    outcome = cli("run", "--last", "2h")
+    assert (outcome.code, "holds no files" in outcome.err, site.read().height) == (0, True, 0)
+
+
+def test_status_gives_each_hours_state_and_reason(site, cli):
+    hours = [f"2026-03-28T0{n}" for n in range(5)]
+    for hour in hours:
+        site.put("a", numbered([1]), hour=hour)
+    site.put("a", numbered([1]), hour=Hour.running() + 3)
+    for hour in hours[:2]:
+        site.build(hour)
+    site.flatten(hours[2])
+    site.put("late", late := parquet_bytes(numbered([2])), hour=hours[1])
+    site.put("bad", b"cut", hour=hours[3])
+    with pytest.raises(cx.CxError):
+        site.flatten(hours[3])
+
+    rows = json_rows(cli("status", "--format", "json"))
+    assert [row["state"] for row in rows] == ["built", "stale", "stale", "unreadable", "missing", "waiting"]
+    assert [row["bytes_to_read"] for row in rows[:3]] == [0, len(late), 0]
+    assert "severity_by_application" in rows[2]["reason"]
+    grid = cli("status", "--to", "2026-03-28T05")
+    assert (grid.code, grid.out.splitlines()[1].rstrip()) == (1, "2026-03-28  #  S  S  !  M  .")
+    assert "bad.parquet: it is cut off" in grid.out
+    assert cli("status", "--to", hours[0]).code == cli("status", "--last", "1h").code == 0
+
+
+def test_init_finds_the_archive_and_writes_settings_that_work(any_site, cli):
+    Path("cx_pipeline.toml").unlink()
+    for team, day in ("7", "2026-03-28"), ("9", "2026-03-30"):
+        any_site.source.write(f"cx/parquet/v1/team_id={team}/dt={day}/hr=08/a.parquet", parquet_bytes(numbered([1])))
+    outcome = cli("init", any_site.source.url, "--lake", any_site.lake.url)
+    assert "Teams:    7, 9\nDays:     2026-03-28 to 2026-03-30\n" in outcome.out
+    settings = cx.load_settings()
+    assert (settings.source, str(settings.start)) == (any_site.source.url_of("cx/parquet/v1"), "2026-03-28")
+    assert cx.flatten_hour(settings, HOUR).rows == 1
+    assert "exists already" in cli("init", any_site.source.url).err
+
+
+def test_init_writes_no_settings_when_the_lake_cannot_be_written(s3_site, proxy, cli):
+    s3_site.put("a", numbered([1]))
+    Path("cx_pipeline.toml").unlink()
+    proxy.fault_for = lambda request: Fault(403, "AccessDenied") if request.method == "PUT" else None
+    outcome = cli("init", s3_site.source.url, "--lake", s3_site.lake.url)
+    assert (outcome.code, "access is denied" in outcome.err, Path("cx_pipeline.toml").exists()) == (1, True, False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--source", "s3://no-such-bucket"], "the bucket does not exist"),
+        (["--lake", "s3://no-such-bucket"], "the bucket does not exist"),
+        (["--source", "wrong/prefix"], "No team_id=… folder is in"),
+        (["--from", "2026-03-28T25"], "is not an hour"),
+        (["--from", "2999-01-01"], "has not begun"),
+        (["--to", "2019-01-01"], "before the setting start"),
+        (["--last", "3h", "--to", HOUR], "not both"),
+        (["--config", "nowhere.toml"], "Cannot read the settings file"),
+    ],
+)
+def test_bad_input_gets_one_line(s3_site, cli, arguments, message):
+    s3_site.put("a", numbered([1]))
+    outcome = cli("run", *arguments)
+    assert (outcome.code, outcome.out, outcome.err.count("\n")) == (1, "", 1)
+    assert message in outcome.err
+
+
+def test_denied_access_a_missing_profile_and_no_credentials(s3_site, proxy, cli, monkeypatch):
+    proxy.fault_for = lambda request: Fault(403, "AccessDenied")
+    assert "access is denied" in cli("run").err
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    assert "no AWS credentials were found" in cli("run").err
+    s3_site.configure('lake_s3 = {profile = "nobody"}')
+    assert "(nobody) could not be found" in cli("run").err
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import cx_pipeline", "dagster polars boto3 pyarrow"),
+        (
+            "from cx_pipeline.cli.app import app; app(['--help'], standalone_mode=False)",
+            "dagster polars boto3 pyarrow duckdb",
+        ),
+        ("from cx_pipeline import *", "dagster boto3"),
+    ],
+)
+def test_slow_libraries_load_only_when_needed(code, unwanted):
+    check = f"{code}; import sys; assert not (found := set({unwanted.split()}) & set(sys.modules)), found"
+    subprocess.run([sys.executable, "-c", check], check=True, stdout=subprocess.DEVNULL)

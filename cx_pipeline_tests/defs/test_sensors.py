@@ -1,0 +1,173 @@
+"""Ticks against real files and a real Dagster instance. Runs are recorded as the daemon would record them."""
+
+import time
+from datetime import UTC, datetime
+
+import dagster as dg
+import pytest
+from dagster._core.test_utils import create_run_for_test
+
+from cx_pipeline.defs import build_definitions, requests, watching
+from cx_pipeline.hours import Hour, parse_hour
+from cx_pipeline_tests.support.archives import HOUR, numbered
+
+SETTLED = 600
+DAY = 86_400
+
+
+class Daemon:
+    def __init__(self, site, instance):
+        self.site, self.instance, self.cursors, self.keys = site, instance, {}, set()
+
+    def tick(self, name, status=None):
+        """The hours requested. Their runs are built, or else left in `status`."""
+        definitions = build_definitions(self.site.settings)
+        with dg.build_sensor_context(self.instance, self.cursors.get(name), definitions=definitions) as context:
+            self.last = definitions.resolve_sensor_def(name).evaluate_tick(context)
+        self.cursors[name] = self.last.cursor
+        return [self.launch(request, status) for request in self.last.run_requests]
+
+    def launch(self, request, status):
+        assert request.run_key not in self.keys
+        self.keys.add(request.run_key)
+        create_run_for_test(
+            self.instance, job_name="build_hour", tags=request.tags, status=status or dg.DagsterRunStatus.SUCCESS
+        )
+        if status is None:
+            self.site.build(request.partition_key)
+        return str(parse_hour(request.partition_key))
+
+    def finish_runs(self):
+        for run in self.instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
+            self.site.build(run.tags["dagster/partition"])
+            self.instance.report_run_canceled(run)
+
+
+@pytest.fixture
+def daemon(site, instance):
+    return Daemon(site, instance)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Moves time on by so many seconds."""
+    skipped = []
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + sum(skipped))
+    return skipped.append
+
+
+def ago(hours):
+    return str(Hour.running() + -hours)
+
+
+def test_new_hours_in_any_team_come_newest_first_and_once(site, daemon):
+    for hour, team in (HOUR, "1"), (ago(2), "2"), (ago(5), "1"), (ago(-3), "1"):
+        site.put("a", numbered([1]), hour=hour, team=team, age=SETTLED)
+    assert daemon.tick("late_files") == []
+    assert daemon.tick("new_partitions") == [ago(2), ago(5), HOUR]
+    observation = daemon.last.asset_events[-1]
+    assert (observation.asset_key.path, observation.partition, observation.metadata["files"].value) == (
+        ["raw"],
+        "2026-03-28-08:00",
+        1,
+    )
+    assert daemon.tick("new_partitions") == daemon.tick("late_files") == []
+    assert daemon.last.skip_message == "No built hour that was looked at has changed."
+
+
+def test_catch_up_is_measured_on_arrival(site, daemon):
+    site.put("a", numbered([1]), age=3 * DAY)
+    assert daemon.tick("new_partitions") == []
+    assert "1 older than catch_up" in daemon.last.skip_message
+    site.configure('catch_up = "all"')
+    assert daemon.tick("new_partitions") == [HOUR]
+
+
+def test_late_changed_and_vanished_files_and_new_settings_are_noticed(site, daemon):
+    site.put("other", numbered([9]), hour="2026-03-01T00", age=9 * DAY)
+    key = site.put("m", numbered([1]), age=SETTLED)
+    site.build()
+    for change in (
+        lambda: site.put("a", numbered([2]), age=DAY),
+        lambda: site.source.delete([key.replace("/m.", "/a.")]),
+        lambda: site.put("m", numbered([3]), age=SETTLED),
+        lambda: site.put("m", numbered([4]), team="new", age=SETTLED),
+        lambda: site.configure('[[classifiers]]\nname = "c"\nfield = "raw_data"\npattern = "%{WORD:w}"'),
+    ):
+        change()
+        assert (daemon.tick("new_partitions"), daemon.tick("late_files"), daemon.tick("late_files")) == ([], [HOUR], [])
+    assert site.numbers() == [2, 3, 4]
+
+
+def test_a_filling_hour_waits_but_not_for_ever(site, daemon):
+    site.put("a", numbered([1]), hour=ago(0))
+    assert daemon.tick("new_partitions") == []
+    assert "still receiving files" in daemon.last.skip_message
+    site.put("waited", numbered([2]), hour=ago(0), age=SETTLED)
+    assert daemon.tick("new_partitions") == [ago(0)]
+
+
+def test_history_is_bounded_and_never_delays_the_present(site, daemon, monkeypatch):
+    monkeypatch.setattr(requests, "MOST_IN_FLIGHT", 2)
+    history = [f"2026-03-{day}T08" for day in (28, 27, 26)]
+    for hour in history:
+        site.put("a", numbered([1]), hour=hour, age=SETTLED)
+    assert daemon.tick("new_partitions", dg.DagsterRunStatus.STARTED) == history[:2]
+    site.put("a", numbered([1]), hour=ago(1), age=SETTLED)
+    assert daemon.tick("new_partitions", dg.DagsterRunStatus.STARTED) == [ago(1)]
+    assert daemon.last.run_requests[0].tags["dagster/priority"] == "2"
+    assert daemon.tick("new_partitions") == []
+    daemon.finish_runs()
+    assert daemon.tick("new_partitions") == history[2:]
+
+
+def test_old_days_are_swept_in_rotation_with_a_small_cursor(site, daemon, monkeypatch):
+    monkeypatch.setattr(watching, "_HISTORY_LISTINGS", 2)
+    hours = [f"2026-03-{day}T08" for day in range(25, 20, -1)]
+    for hour in hours:
+        site.put("a", numbered([1]), hour=hour, age=SETTLED)
+        site.flatten(hour)
+    assert [daemon.tick("late_files") for _ in range(4)] == [hours[:2], hours[2:4], hours[4:], []]
+    assert len(daemon.cursors["late_files"]) < 100
+
+
+def test_a_failed_hour_backs_off_gives_up_and_is_tried_again_when_its_files_change(site, daemon, clock):
+    site.put("a", b"cut", age=SETTLED)
+    failed = dg.DagsterRunStatus.FAILURE
+    assert (daemon.tick("new_partitions", failed), daemon.tick("new_partitions", failed)) == ([HOUR], [])
+    assert "waiting to be tried again" in daemon.last.skip_message
+    clock(DAY)
+    assert [len(daemon.tick("new_partitions", failed)) for _ in range(7)] == [1] * 5 + [0] * 2
+    assert "given up" in daemon.last.skip_message
+    site.put("a", numbered([1]), age=SETTLED)
+    assert daemon.tick("new_partitions") == [HOUR]
+
+
+def test_a_backfill_run_is_not_doubled(site, daemon, instance):
+    site.put("a", numbered([1]), age=SETTLED)
+    create_run_for_test(instance, job_name="__ASSET_JOB", tags={"dagster/partition": "2026-03-28-08:00"})
+    assert daemon.tick("new_partitions") == []
+    assert "already queued or running" in daemon.last.skip_message
+
+
+def test_a_source_with_no_archive_yet_is_a_quiet_tick(daemon):
+    assert daemon.tick("new_partitions") == []
+    assert "No team_id=… folder" in daemon.last.skip_message
+
+
+def test_the_schedule_builds_the_closed_hour_unless_another_has(site, persistent_instance):
+    instance = persistent_instance  # a schedule's context opens the instance anew
+    daemon = Daemon(site, instance)
+
+    def evaluate():
+        definitions = build_definitions(site.settings)
+        at = datetime(2026, 3, 28, 9, 5, tzinfo=UTC)
+        with dg.build_schedule_context(instance, at, repository_def=definitions.get_repository_def()) as context:
+            return definitions.resolve_schedule_def("hourly").evaluate_tick(context)
+
+    site.put("a", numbered([1]), age=SETTLED)
+    [request] = evaluate().run_requests
+    assert daemon.launch(request, dg.DagsterRunStatus.STARTED) == HOUR
+    assert (evaluate().skip_message, daemon.tick("new_partitions")) == (f"{HOUR} is already queued or running.", [])
+    daemon.finish_runs()
+    assert evaluate().skip_message == f"{HOUR} is already built."
