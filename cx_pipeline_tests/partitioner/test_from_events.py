@@ -125,7 +125,7 @@ def test_right_records_survive_the_trip_through_events(site):
     empty = {"n": 2**53, "user": {"name": None, "more": {}}, "tags": {}, "extra": {}, "sizes": []}
     full = {"n": 5, "user": {"name": "é", "more": {"a": 1}}, "tags": {"a.b": 1}, "extra": {"z": [1]}, "sizes": [1, 2]}
     full["items"] = [{"price": {"cents": 3}}]
-    wrong = [{"user": {}}, {"n": 1, "items": [{}]}, "plain text", None]
+    wrong = [{"tags": {"b": 2}}, {"n": 1, "items": [{}]}, "plain text", None]
     site.put("a", [*map(event, [empty, full, *wrong]), event({"n": 0.5, "sizes": [0.5]}, "other")])
     site.build()
 
@@ -136,7 +136,8 @@ def test_right_records_survive_the_trip_through_events(site):
     }
     rejects = rejects_of(export)
     assert [reject["path"] for reject in rejects] == ["n", "items[0].price.cents", "", ""]
-    assert [reject["message"]["Payload"] for reject in rejects[2:]] == ["plain text", None]
+    payloads = [reject["message"]["Payload"] for reject in rejects]
+    assert (json.loads(payloads[0]), payloads[2:]) == (wrong[0], ["plain text", None])
 
 
 @pytest.mark.parametrize(
