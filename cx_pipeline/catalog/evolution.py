@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cx_pipeline.catalog.entries import column_types, location_of
 from cx_pipeline.catalog.errors import CatalogError
+from cx_pipeline.catalog.formats import QUOTED_CSV_SERDE
 from cx_pipeline.catalog.glue import Entry
 from cx_pipeline.catalog.shapes import extended, parse, spell, widened
 from cx_pipeline.catalog.tables import MANAGED_BY, CatalogTable
@@ -42,6 +43,8 @@ def only_adding(table: CatalogTable, known: Entry) -> tuple[CatalogTable, list[s
             f"The files of {table.name} now have another {'order of columns' if moved else 'format'}, so the Glue "
             "table was left alone. Crawl with --prune to replace its columns."
         )
+    if known["StorageDescriptor"].get("SerdeInfo", {}).get("SerializationLibrary") == QUOTED_CSV_SERDE:
+        table = _expecting_quotes(table)
     notes = []
     for name, found in table.columns.items():
         shape = extended(parse(types.get(name, found)), parse(found))
@@ -49,3 +52,11 @@ def only_adding(table: CatalogTable, known: Entry) -> tuple[CatalogTable, list[s
         if widened(shape, parse(found)) != shape:
             notes.append(f"The column {name} stays {types[name]}, though the files hold {found}; --prune retypes it.")
     return replace(table, columns=types), notes
+
+
+def _expecting_quotes(table: CatalogTable) -> CatalogTable:
+    """That this sample had no quotes says nothing of the files that an earlier one saw."""
+    if table.format.serde == QUOTED_CSV_SERDE:
+        return table
+    separator = {"separatorChar": table.format.table_parameters.get("delimiter", ",")}
+    return replace(table, format=replace(table.format, serde=QUOTED_CSV_SERDE, serde_parameters=separator))

@@ -30,6 +30,7 @@ PARQUET = FileFormat(
     input_format=f"{_HIVE}.ql.io.parquet.MapredParquetInputFormat",
     output_format=f"{_HIVE}.ql.io.parquet.MapredParquetOutputFormat",
 )
+QUOTED_CSV_SERDE = f"{_HIVE}.serde2.OpenCSVSerde"
 JSON_SERDE = "org.openx.data.jsonserde.JsonSerDe"
 
 
@@ -60,7 +61,7 @@ def csv_format(classification: str, delimiter: str, quote: str | None, skipped_l
         return FileFormat(classification, _LAZY_SIMPLE, {"field.delim": delimiter}, table, by_position=True)
     table["use.null.for.invalid.data"] = "true"  # or this SerDe fails a query at an empty cell among numbers
     characters = {"separatorChar": delimiter, "quoteChar": quote}
-    return FileFormat(classification, f"{_HIVE}.serde2.OpenCSVSerde", characters, table, by_position=True)
+    return FileFormat(classification, QUOTED_CSV_SERDE, characters, table, by_position=True)
 
 
 def grok_format(classification: str, pattern: str, custom_patterns: str) -> FileFormat:

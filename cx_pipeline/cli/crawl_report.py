@@ -8,6 +8,7 @@ from cx_pipeline.crawler.advice import suggested_settings
 from cx_pipeline.crawler.applications import Application
 from cx_pipeline.crawler.found import FoundTable
 from cx_pipeline.plain_text import for_terminal
+from cx_pipeline.settings.classifiers import RAW_DATA
 
 _CSV_COLUMNS = ("table", "classification", "location", "application", "column", "type", "note")
 
@@ -82,7 +83,8 @@ def _field_rows(application: Application) -> list[tuple[str, str, int | None, st
     rows: list[tuple[str, str, int | None, str]] = []
     for path, kinds in application.fields.items():
         counted = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
-        notes = [f"conflict: {counted}" if path in application.conflicts else "", logs.pop(path, "")]
+        notes = [f"conflict: {counted}" if path in application.conflicts else "", logs.get(path, "")]
         rows.append((path, ", ".join(kinds), sum(kinds.values()), "; ".join(filter(None, notes))))
-    rows += [(path, "string", None, note) for path, note in logs.items()]
+    if application.unparsed:
+        rows.append((RAW_DATA, "string", application.unparsed, logs.get(RAW_DATA, "not a JSON object")))
     return rows + [(path, "object", None, "keyed by ids") for path in application.id_keyed]

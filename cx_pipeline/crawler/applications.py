@@ -44,6 +44,8 @@ class Application:
     name: str | None
     events: int
     """In the sample."""
+    unparsed: int
+    """The events whose payload is no JSON object, and goes to `raw_data`."""
     fields: dict[str, dict[str, int]]
     """For each path, the number of values of each kind, commonest first."""
     conflicts: list[str]
@@ -77,12 +79,15 @@ class _Survey:
     def __init__(self) -> None:
         self._census = Census(FieldSettings(), FieldColumns())
         self._events: Counter[str | None] = Counter()
+        self._unparsed: Counter[str | None] = Counter()
         self._paths: dict[str | None, set[str]] = defaultdict(set)
         self._lines: dict[str | None, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
 
     def add(self, piece: pl.DataFrame) -> None:
         self._census.add(piece)
         self._events.update(piece[_APPLICATION])
+        if RAW_DATA in piece.columns:
+            self._unparsed.update(piece[_APPLICATION].filter(piece[RAW_DATA].is_not_null()))
         like_a_line = pl.col("text").filter(pl.col("text").str.contains(_LIKE_A_LOG_LINE))
         for values in _values(piece):
             grouped = values.group_by(_APPLICATION, "field", maintain_order=True).agg(like_a_line.head(_LINES_KEPT))
@@ -105,6 +110,7 @@ class _Survey:
         return Application(
             name,
             self._events[name],
+            self._unparsed[name],
             dict(fields),
             [path for path, kinds in fields.items() if kinds_conflict(set(kinds))],
             sorted({parent for path in self._paths[name] - {RAW_DATA} if (parent := self._id_keyed_parent(path))}),

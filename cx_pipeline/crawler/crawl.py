@@ -59,7 +59,8 @@ def _as_file(location: Location, connection: S3Connection) -> tuple[Store, Store
         first = next(parent.files(starting=name), None)
     except StorageError:  # a policy may allow listing only below the location
         first = None
-    return parent, first if first and first.key == name else None
+    is_file = first and first.key == name and (first.size or not location.is_s3)  # some tools mark folders so
+    return parent, first if is_file else None
 
 
 def _named(crawl: CrawlSettings, store: Store, groups: Sequence[Group]) -> list[FoundTable]:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cx_pipeline.catalog.formats import FileFormat
+from cx_pipeline.catalog.formats import QUOTED_CSV_SERDE, FileFormat
 from cx_pipeline.catalog.shapes import Fields, merged_fields
 
 UNKNOWN = FileFormat("UNKNOWN")
 _LEAST_SIMILARITY = 0.7
+_MOST_NOTES = 20
 _LAYOUT_PARAMETERS = ("delimiter", "skip.header.line.count", "jsonPath", "rowTag")
 
 
@@ -43,8 +44,9 @@ class Description:
 def combined(descriptions: Sequence[Description]) -> Description:
     """Of files that read alike. If any of them quotes its values, the table must expect quotes."""
     formats = (description.format for description in descriptions)
+    notes = dict.fromkeys(note for description in descriptions for note in description.notes)
     return Description(
-        max(formats, key=lambda file_format: "quoteChar" in file_format.serde_parameters),
+        max(formats, key=lambda file_format: file_format.serde == QUOTED_CSV_SERDE),
         merged_fields(description.fields for description in descriptions),
-        list(dict.fromkeys(note for description in descriptions for note in description.notes)),
+        list(notes)[:_MOST_NOTES],
     )

@@ -51,7 +51,7 @@ def found_table(name: str, store: Store, group: Group) -> FoundTable:
     wanted_keys = (key or f"partition_{level}" for level, key in enumerate(group.keys))
     keys = numbered_names(wanted_keys, taken=fields if file_format.by_position else ())
     if group.is_single_file and description.is_known:
-        notes.append("Athena reads only whole folders. Give this file a folder of its own to query it.")
+        notes.append("Athena reads only whole folders. Move this file to its own, or join files with --table-level.")
     location = store.url_of(group.path) if group.is_single_file else store.url_of(group.path).rstrip("/") + "/"
     table = CatalogTable(name, location, file_format, spelt_columns(fields, without=keys), keys, manager=MANAGER)
     is_archive = file_format is PARQUET and set(COLUMNS.values()) <= fields.keys()

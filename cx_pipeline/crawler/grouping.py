@@ -10,6 +10,7 @@ from cx_pipeline.concurrency import map_requests
 from cx_pipeline.crawler.description import Description, combined
 from cx_pipeline.crawler.listing import Folder
 from cx_pipeline.crawler.sampling import evenly
+from cx_pipeline.flatten.id_keys import looks_like_id
 from cx_pipeline.storage import StoredFile
 
 _PARTITION_FOLDER = re.compile(r"[^=]+=.*|[0-9][0-9_-]*")
@@ -48,7 +49,7 @@ class Grouper:
             return self._flat(folder)
         loose = self._each_alone(folder.files, self._sample(folder.files))
         may_be_table = self.table_level is None
-        if may_be_table and all(map(_PARTITION_FOLDER.fullmatch, folder.children)) and not _holds_delta(folder):
+        if may_be_table and all(map(_is_partition, folder.children)) and not _holds_delta(folder):
             return [self._one_table(folder, list(folder.walk())[1:]), *loose]
         groups = [group for child in folder.children.values() for group in self.groups(child, level + 1)]
         joined = _as_partitions(folder, groups) if may_be_table else None
@@ -136,6 +137,10 @@ def _as_partitions(folder: Folder, groups: list[Group]) -> Group | None:
         ],
         notes=[note for group in groups for note in group.notes],
     )
+
+
+def _is_partition(name: str) -> bool:
+    return bool(_PARTITION_FOLDER.fullmatch(name)) or looks_like_id(name)
 
 
 def _holds_delta(folder: Folder) -> bool:

@@ -10,6 +10,7 @@ from cx_pipeline.crawler.found import FoundTable
 from cx_pipeline.defs.catalog import change_metadata
 from cx_pipeline.defs.failures import as_failure
 from cx_pipeline.defs.jobs import build_job
+from cx_pipeline.defs.metadata import Metadata
 from cx_pipeline.defs.resources import connect
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.plain_text import for_markdown
@@ -36,7 +37,7 @@ def crawl_asset(settings: Settings, crawl: CrawlSettings) -> dg.AssetsDefinition
             raise_failures(changes := [found.change for found in tables if found.change])
         known = sum(found.is_known for found in tables)
         schemas = dg.MetadataValue.md("\n\n".join(map(_summary, tables[:_MOST_TABLES_SHOWN])))
-        found = {"tables": known, "unknown": len(tables) - known, "schemas": schemas}
+        found: Metadata = {"tables": known, "unknown": len(tables) - known, "schemas": schemas}
         return dg.MaterializeResult(metadata={**found, **(change_metadata(changes) if changes else {})})
 
     return crawled

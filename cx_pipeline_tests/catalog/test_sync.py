@@ -43,6 +43,7 @@ def test_sync_repairs_a_team_or_a_range_and_then_the_rest(shop, glue, sync):
 
 def test_the_hourly_job_keeps_glue_current_and_its_failure_spares_the_tables(shop, glue, sync, bucket):
     job = build_definitions(shop.settings).resolve_job_def("build_hour")
+    job = job.get_subset(asset_selection=set(map(dg.AssetKey, ("events", "orders", "glue_catalog"))))
     glue.create_foreign("raw", "s3://elsewhere/")
     result = job.execute_in_process(partition_key="2026-03-28-08:00", raise_on_error=False)
     (failure,) = result.get_step_failure_events()

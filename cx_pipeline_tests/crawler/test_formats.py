@@ -32,13 +32,16 @@ def parquet(**columns):
         ("\ufeff\n" + PEOPLE.replace(",", ";").replace("\n", "\r\n\r\n"), [], "csv", PEOPLE_SCHEMA),
         (gzip.compress(PEOPLE.replace(",", "\t").encode()), [], "csv", PEOPLE_SCHEMA),
         ("Staff list,,,\n,,,\n" + PEOPLE, [], "csv", PEOPLE_SCHEMA),
+        ("Who,,How,\n" + PEOPLE, [], "csv", PEOPLE_SCHEMA),
+        (PEOPLE.replace("\n", ",\n"), [], "csv", PEOPLE_SCHEMA),
+        ("name,city\nAnn Lee,New York\n", [], "csv", "name:string city:string"),
         (PEOPLE.replace(",", "~"), ["--delimiter", "~"], "csv", PEOPLE_SCHEMA),
         ('a,a,,zip\n"x, ""y""",1,2,01234\n', [], "csv", "a:string a_2:bigint col2:bigint zip:string"),
         ("item;price\ntea;1,5\njam;2,25\n", [], "csv", "item:string price:string"),
         ("1,x\n2,y\n", [], "csv", "col0:bigint col1:string"),
         ("Ann,Oslo\nBo,Rome\n", ["--no-header"], "csv", "col0:string col1:string"),
         (BOOKS, ["--row-tag", "book"], "xml", "_id:bigint t:string by:array<string> p:struct<_c:string,_value:double>"),
-        ("7 ERFIV-2\n", ["--grok", "%{INT:n:long} %{ID:userId}", "--custom", "ID [A-Z]+-\\d"], "grok", "n:bigint user_id:string"),
+        ("7 ERFIV-2\n", ["--grok", "%{INT:n:long} %{ID:myId}", "--custom", "ID .+"], "grok", "n:bigint my_id:string"),
         (PEOPLE, ["--grok", "^%{IP:ip} ", "--row-tag", "x", "--json-path", "$.x"], "csv", PEOPLE_SCHEMA),
         (f"{ACCESS}\n" * 2, [], "combined_apache", "clientip:string"),
         (f'{ACCESS} "-"\n' * 2, [], "nginx", "clientip:string"),
@@ -59,8 +62,13 @@ def test_schemas(crawl, content, options, classification, schema):
     ("content", "options", "cause"),
     [
         ("Dear reader,\nthis is prose.\nIt goes on.\n", [], "--grok"),
+        ("Well, hello\nSo, goodbye\n", [], "--grok"),
+        ("DEBUG 2018-07-12 ERFIV-23869 “HI, YOU”\n" * 3, [], "--grok"),
+        ("28.03 08:00:00,123 up\n28.03 08:00:01,456 down\n", [], "--grok"),
+        ("| a | b |\n|---|---|\n| 1 | 2 |\n", [], "--grok"),
         (b"\xff\xfea\x00", [], "not UTF-8"),
         (b"\0\0\0", [], "binary"),
+        ("Hello, world", [], "--grok"),
         ("\n \n", [], "blank"),
         (parquet(a=[1])[:-9], [], "cut off"),
         (gzip.compress(PEOPLE.encode())[:-12], [], "damaged gzip"),
@@ -77,6 +85,21 @@ def test_what_is_unknown_says_why(crawl, content, options, cause):
     table = crawl({"file": content}, *options)["data"]
     assert (table["classification"], table["columns"]) == ("UNKNOWN", [])
     assert cause in table["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("a;b\nx;1,5\ny;2,5\n", "column b is text, since Athena cannot read numbers with separators"),
+        ("a,b\n1,1\n2,2\n3,N/A\n", "such as 'N/A'"),
+        ("name,city\nAnn,Oslo\n", "--no-header"),
+        ('a,b\n1,"x\ny"\n', "line break"),
+        ("Title\n" + PEOPLE, "starts at line 2"),
+        ('{"a":1}\n{"a":2}\noops', "not JSON objects"),
+    ],
+)
+def test_guesses_and_surprises_are_noted(crawl, content, note):
+    assert note in " ".join(crawl({"file": content})["data"]["notes"])
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ def glue(aws):
         ({"one.csv": CSV, "two.csv.gz": "b,a\n1,2\n"}, [], {"one": "a b |", "two": "b a |"}),
         ({"f": AB, "g": ABC, "README": "Hello."}, ["--table-prefix", "p_"], {"p_data": "a b c |"}),
         ({"f": AB, "x/g.bak": XY}, ["--exclude", "*.bak"], {"data": "a b |"}),
+        ({"d=1/f": CSV, "d=2/f": "a,b,c\n"}, [], {"data": "a b c | d"}),
         ({"a=1/f": AB}, [], {"data": "b | a"}),
         ({"a=1/f": CSV}, [], {"data": "a b | a_2"}),
     ],
@@ -75,13 +76,14 @@ def test_glue_gains_columns_and_partitions_and_loses_none_unasked(crawl, bucket,
 def test_a_foreign_table_and_reordered_columns_are_refused(crawl, bucket, glue):
     at, options = f"s3://{bucket}", ("--database", glue.name)
     glue.create_foreign("theirs", f"{at}/theirs/")
-    tables = crawl({"theirs/f": AB, "mine/f": CSV, "prose/f": "Hello."}, *options, at=at, code=1)
+    tables = crawl({"theirs/f": AB, "mine/f": 'a,b\n1,"2"\n', "prose/f": "Hello."}, *options, at=at, code=1)
     assert {name: (table["glue"] or {}).get("action") for name, table in tables.items()} == {
         "mine": "create",
         "prose": None,
         "theirs": "fail",
     }
     assert glue.columns("theirs") == {"theirs": "int"}
+    assert crawl({"f": CSV}, *options, at=f"{at}/mine")["mine"]["glue"]["action"] == "none"  # still expects quotes
     refused = crawl({"f": "b,a\n1,2\n"}, *options, at=f"{at}/mine", code=1)["mine"]["glue"]
     assert "another order of columns" in refused["notes"][0]
 

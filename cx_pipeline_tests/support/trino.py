@@ -17,7 +17,7 @@ class TrinoError(Exception):
 
 @contextmanager
 def trino(folder, aws_url):
-    """Yields a function from SQL to rows. Athena has one catalog; here Delta tables are in `delta`, others in `hive`."""
+    """Yields a function from SQL to rows. Delta tables are in the catalog `delta`, and others in `hive`."""
     prefix, port = conda_prefix("trino", "trino-server=434"), free_port()
     home = prefix / "opt" / "trino-server"
     _configure(folder, home, port, aws_url)

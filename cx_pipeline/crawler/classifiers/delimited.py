@@ -1,39 +1,41 @@
-"""CSV and its kin: the delimiter, the lines above the table, the header and the types."""
+"""CSV and its kin: the delimiter, the lines above the table, the columns and their types."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import zip_longest
 
 from cx_pipeline.catalog.formats import csv_format
-from cx_pipeline.catalog.shapes import Shape, widened
-from cx_pipeline.crawler.classifiers.scalars import text_type
+from cx_pipeline.crawler.classifiers.headers import MOST_TITLE_ROWS, Row, by_column, has_header, is_typed, padded_titles
+from cx_pipeline.crawler.classifiers.scalars import LOCAL_NUMBER, column_type, text_type
 from cx_pipeline.crawler.description import Description, OtherFormatError
 from cx_pipeline.crawler.names import numbered_names
 from cx_pipeline.crawler.sampling import Excerpt, Sample
 
 _DELIMITERS = "\t\x01;|,"  # of two that fit equally, the one less likely to be part of a value wins
 _LEAST_REGULAR_SHARE = 0.7
-_MOST_TITLE_ROWS = 10
-_HEADING = re.compile(r"[^\W\d][\w .()/%#$-]{0,63}")
-_LOCAL_NUMBER = re.compile(r"[-+]?[0-9]+([.,' ][0-9]+)*")
+_RULE = re.compile(r"\s*(:?-{2,}:?)?\s*")
 
 
 @dataclass(frozen=True)
 class _Grid:
-    """The lines as one delimiter splits them."""
+    """The lines as one delimiter splits them, without a title."""
 
     delimiter: str
-    rows: list[list[str]]
-    """From the first that has the usual width."""
-    starts: list[int]
-    """The number of each row's first line."""
-    width: int
-    fit: tuple[float, int]
-    """The share of rows with that width, and the width."""
+    rows: list[Row]
+    first_line: int
+    usual_width: int
+
+    @property
+    def regular_share(self) -> float:
+        return sum(len(row) == self.usual_width for row in self.rows) / len(self.rows)
+
+    @property
+    def width(self) -> int:
+        """A delimiter that ends every line adds no column."""
+        width = max(self.usual_width, len(self.rows[0]))
+        return width - (width > 1 and not any(any(row[width - 1 :]) for row in self.rows))
 
 
 @dataclass(frozen=True)
@@ -47,61 +49,52 @@ class CsvClassifier:
 
     def __call__(self, sample: Sample) -> Description:
         grid = self._best_grid(sample.start)
-        first, *rest = grid.rows
-        notes = []
-        has_header = self.header
-        if has_header is None and (has_header := _has_header(first, rest)) is None:
-            has_header = True
-            notes.append("Every value is text, and the first row was taken as the header. If it is data: --no-header.")
-        if self.needs_header and not has_header:
+        header = has_header(grid.rows) if self.header is None else self.header
+        header_rows = int(header is not False)
+        is_guess = self.delimiter is None and self.header is None
+        if (self.needs_header and not header_rows) or (is_guess and _is_prose(grid, header)):
             raise OtherFormatError
         if self.columns and len(self.columns) != grid.width:
             raise OtherFormatError(f"It has {grid.width} columns, and the classifier names {len(self.columns)}.")
-        names = numbered_names(self.columns or (first if has_header else [""] * grid.width))
-        values = dict(zip_longest(names, _by_column(rest if has_header else grid.rows, grid.width), fillvalue=()))
-        fields = {name: _column_type(values[name]) for name in names}
-        is_quoted = any(self.quote in text for text in sample.start.texts)
-        skipped = grid.starts[0] - 1 + has_header
-        notes += _remarks(grid, sample.start)
-        notes += [
-            f"The column {name} is text, since Athena cannot read numbers with separators or padding."
-            for name in names
-            if fields[name] == "string" and _holds_local_numbers(values[name])
-        ]
-        file_format = csv_format(self.classification, grid.delimiter, self.quote if is_quoted else None, skipped)
-        return Description(file_format, fields, notes)
+        blanks = [""] * grid.width
+        names = numbered_names(self.columns or (grid.rows[0] * header_rows + blanks)[: grid.width])
+        values = dict(zip(names, by_column([blanks, *grid.rows[header_rows:]]), strict=False))
+        notes = [*_layout_notes(grid, sample.start), *_type_notes(values)]
+        if header is None and len(grid.rows) > 1:
+            notes.append("Every value is text, and the first row was taken as the header. If it is data: --no-header.")
+        quote = self.quote if any(self.quote in text for text in sample.start.texts) else None
+        file_format = csv_format(self.classification, grid.delimiter, quote, grid.first_line - 1 + header_rows)
+        return Description(file_format, {name: column_type(texts) for name, texts in values.items()}, notes)
 
     def _best_grid(self, excerpt: Excerpt) -> _Grid:
-        grids = [grid for delimiter in self.delimiter or _DELIMITERS if (grid := self._grid(excerpt, delimiter))]
+        delimiters = (self.delimiter or _DELIMITERS).replace(self.quote, "")
+        grids = [grid for delimiter in delimiters if (grid := self._grid(excerpt, delimiter))]
         if not grids:
             raise OtherFormatError
-        best = max(grids, key=lambda grid: grid.fit)
-        if best.fit[0] < _LEAST_REGULAR_SHARE or (len(best.rows) < 2 and self.header is None):
-            ragged = f"Split at {best.delimiter!r}, it has too few rows of one width to be CSV."
-            raise OtherFormatError(ragged)
+        best = max(grids, key=lambda grid: (grid.regular_share, grid.usual_width))
+        is_lone_line = len(best.rows) < 2 and self.header is None and has_header(best.rows) is False
+        if best.regular_share < _LEAST_REGULAR_SHARE or is_lone_line:
+            raise OtherFormatError(f"Split at {best.delimiter!r}, it has too few rows of one width to be CSV.")
         return best
 
     def _grid(self, excerpt: Excerpt, delimiter: str) -> _Grid | None:
         try:
-            numbered = [(start, row) for start, row in self._rows(excerpt, delimiter) if any(map(str.strip, row))]
+            by_line = {line: row for line, row in self._rows(excerpt, delimiter) if any(map(str.strip, row))}
         except csv.Error:
             return None
-        widths = Counter(len(row) for _, row in numbered if len(row) > 1 or len(self.columns) == 1)
+        rows = list(by_line.values())
+        widths = Counter(len(row) for row in rows if len(row) > 1 or len(self.columns) == 1)
         if not widths:
             return None
         width = widths.most_common(1)[0][0]
-        top = next(index for index, (_, row) in enumerate(numbered) if len(row) >= width or len(row) * 2 > width + 1)
-        while _is_padded_title(numbered[top][1], [row for _, row in numbered[top + 1 :]]):
-            top += 1
-        if top > _MOST_TITLE_ROWS:
+        top = next(index for index, row in enumerate(rows) if len(row) >= width or len(row) * 2 > width + 1)
+        top += padded_titles(rows[top:])
+        if top > MOST_TITLE_ROWS or (top and not self.header and has_header(rows[top:]) is False):
             return None
-        starts, rows = map(list, zip(*numbered[top:], strict=True))
-        share = sum(len(row) == width for row in rows) / len(rows)
-        return _Grid(delimiter, rows, starts, max(width, len(rows[0])), (share, width))
+        return _Grid(delimiter, rows[top:], list(by_line)[top], width)
 
-    def _rows(self, excerpt: Excerpt, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-        if delimiter == self.quote:
-            return
+    def _rows(self, excerpt: Excerpt, delimiter: str) -> Iterator[tuple[int, Row]]:
+        """Each with the number of its first line."""
         reader = csv.reader((f"{text}\n" for text in excerpt.texts), delimiter=delimiter, quotechar=self.quote)
         lines_read = 0
         for row in reader:
@@ -109,45 +102,32 @@ class CsvClassifier:
             lines_read = reader.line_num
 
 
-def _is_padded_title(row: list[str], below: list[list[str]]) -> bool:
-    """Spreadsheets save a title as one cell and as many empty ones as the table is wide."""
-    if len(row) < 2 or any(row[1:]):
+def _is_prose(grid: _Grid, header: bool | None) -> bool:
+    """Sentences, log lines and drawn tables can have the same punctuation on every line."""
+    if len(grid.rows) > 1 and all(map(_RULE.fullmatch, grid.rows[1])):
+        return True
+    if header or any(is_typed([text.strip() for text in texts]) for texts in by_column(grid.rows[1:])):
         return False
-    full = next((index for index, lower in enumerate(below[:_MOST_TITLE_ROWS]) if any(lower[1:])), None)
-    return full is not None and _has_header(below[full], below[full + 1 :]) is not False
+    is_punctuation = all(cell.startswith(" ") for row in grid.rows for cell in row[1:] if cell)
+    return is_punctuation or all(" " in cell for row in grid.rows for cell in row)
 
 
-def _has_header(first: list[str], rest: list[list[str]]) -> bool | None:
-    """None when only its looks say so."""
-    named = [(cell.strip(), values) for cell, values in zip(first, _by_column(rest, len(first)), strict=False) if cell]
-    if any(_LOCAL_NUMBER.fullmatch(cell) for cell, _ in named[:1]):
-        return False
-    typed = [cell for cell, values in named if _column_type(values) not in ("string", None)]
-    if typed:
-        return any(text_type(cell) == "string" and _HEADING.match(cell) for cell in typed)
-    if all(_HEADING.fullmatch(cell) and cell not in values for cell, values in named):
-        return any(not any(map(_HEADING.fullmatch, values)) for _, values in named if any(values)) or None
-    return False
-
-
-def _by_column(rows: list[list[str]], width: int) -> list[tuple[str, ...]]:
-    return list(zip_longest(*rows, fillvalue=""))[:width]
-
-
-def _column_type(values: Sequence[str]) -> Shape:
-    return reduce(widened, map(text_type, set(values)), None)
-
-
-def _holds_local_numbers(values: Sequence[str]) -> bool:
-    filled = [value for value in values if value]
-    is_code = all(value.isdigit() or value.count(".") == 3 for value in filled)
-    return not is_code and all(_LOCAL_NUMBER.fullmatch(value.strip()) for value in filled)
-
-
-def _remarks(grid: _Grid, excerpt: Excerpt) -> Iterator[str]:
-    if grid.starts[0] > excerpt.lines[0][0]:
-        yield f"The table starts at line {grid.starts[0]}. The lines above it are skipped."
-    if any(len(row) != grid.width for row in grid.rows):
-        yield f"Some rows do not have {grid.width} values."
+def _layout_notes(grid: _Grid, excerpt: Excerpt) -> Iterator[str]:
+    if grid.first_line > excerpt.lines[0][0]:
+        yield f"The table starts at line {grid.first_line}. The lines above it are skipped."
+    if grid.regular_share < 1:
+        yield f"Some rows do not have {grid.usual_width} values."
     if any("\n" in cell for row in grid.rows for cell in row):
         yield "Some values hold a line break, at which Athena would start a new row."
+
+
+def _type_notes(columns: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """On columns that a reader would expect to be numbers."""
+    for name, texts in columns.items():
+        filled = [text for text in texts if text]
+        odd = [text for text in filled if text_type(text) == "string"]
+        are_codes = all(text.isdigit() or text.count(".") == 3 for text in odd)
+        if odd and not are_codes and all(LOCAL_NUMBER.fullmatch(text.strip()) for text in odd):
+            yield f"The column {name} is text, since Athena cannot read numbers with separators or padding."
+        elif 0 < len(odd) * 2 < len(filled):
+            yield f"The column {name} is text because of a few values, such as {odd[0][:40]!r}."

@@ -4,7 +4,6 @@ import io
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 from itertools import islice
 from xml.etree.ElementTree import Element
 
@@ -12,8 +11,8 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import ParseError, iterparse
 
 from cx_pipeline.catalog.formats import xml_format
-from cx_pipeline.catalog.shapes import Fields, Shape, widened
-from cx_pipeline.crawler.classifiers.scalars import text_type
+from cx_pipeline.catalog.shapes import Fields, Shape
+from cx_pipeline.crawler.classifiers.scalars import column_type
 from cx_pipeline.crawler.description import Description, OtherFormatError
 from cx_pipeline.crawler.sampling import MOST_RECORDS, Excerpt, Sample
 
@@ -67,7 +66,7 @@ def _members(elements: list[Element], depth: int) -> Fields:
             if name in seen:
                 repeated.add(name)
             seen.add(name)
-    fields: Fields = {name: reduce(widened, map(text_type, values), None) for name, values in texts.items()}
+    fields: Fields = {name: column_type(values) for name, values in texts.items()}
     for name, alike in children.items():
         shape = _shape(alike, depth + 1)
         fields[name] = [shape] if name in repeated else shape
