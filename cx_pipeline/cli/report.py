@@ -1,5 +1,38 @@
 """`cx-pipeline report`."""
 
+from pathlib import Path
+from typing import Annotated
 
-def report() -> None:
-    """report"""
+import typer
+
+from cx_pipeline.cli import options
+from cx_pipeline.cli.asking import asking
+from cx_pipeline.errors import UsageError
+from cx_pipeline.settings.loading import load_settings
+from cx_pipeline.settings.section import Location
+
+
+def report(
+    output: Annotated[Path, typer.Option("--output", "--out", "-o", dir_okay=False, help="The page to write.")] = Path(
+        "report.html"
+    ),
+    start: options.FromOption = None,
+    end: options.ToOption = None,
+    last: options.LastOption = None,
+    team: options.TeamOption = None,
+    config: options.ConfigOption = None,
+    source: options.SourceOption = None,
+    lake: options.LakeOption = None,
+) -> None:
+    """Write one self-contained HTML page on severities, error spikes and patterns, bytes, new fields and gaps."""
+    hours, settings = options.chosen_range(start, end, last), load_settings(config, source=source, lake=lake)
+    from cx_pipeline.report.figures import gather
+    from cx_pipeline.report.page import render
+    from cx_pipeline.storage import open_store
+
+    page = output.resolve()
+    if settings.source and Location(page).overlaps(settings.source):
+        raise UsageError(f"{page} lies in the source, which is only ever read. Choose another --output.")
+    with asking(settings, hours, team) as check:
+        open_store(str(page.parent)).write(page.name, render(gather(check)).encode())
+        print(page)

@@ -7,13 +7,20 @@ import polars as pl
 
 from cx_pipeline.field_paths import is_within, parse_path
 from cx_pipeline.flatten.fields import to_json
-from cx_pipeline.flatten.resolver import Resolver
+from cx_pipeline.flatten.resolver import Resolver, envelope_text
+from cx_pipeline.flatten.schema import ENVELOPE
 
 
-def rebuild_json(events: pl.DataFrame, resolver: Resolver, root: str) -> pl.Series:
-    """For each row of the view, the JSON text of everything stored below the root; `{}` when there is nothing."""
+def rebuild_json(events: pl.DataFrame, resolver: Resolver, root: str, *, with_envelope: bool = False) -> pl.Series:
+    """For each row of the view, the JSON text of everything stored below the root; `{}` when there is nothing.
+
+    `with_envelope` puts the fixed columns back too, such as `severity` below `metadata`.
+    """
     present = {column.name for column in events if column.null_count() < len(column)}
     tree: dict[str, Any] = {}
+    for name in ENVELOPE.get(root, ()) if with_envelope else ():
+        if name in present:
+            tree.setdefault("children", {})[name] = {"fixed": [to_json(envelope_text(name), "string")]}
     for path in resolver.columns.paths:
         if is_within(path, root) and (stored := resolver.stored_values(path, present)):
             node = tree
@@ -35,7 +42,7 @@ def _value(node: dict[str, Any]) -> pl.Expr:
         members = [pl.lit(f"{msgspec.json.encode(key).decode()}:") + _value(child) for key, child in children.items()]
         joined = pl.concat_str(members, separator=",", ignore_nulls=True).replace("", None)
         choices.append(pl.concat_str(pl.lit("{"), joined, pl.lit("}")))
-    return pl.coalesce(choices)
+    return pl.coalesce(*choices, *node.get("fixed", ()))
 
 
 def _with_overflow(text: str, overflow: dict[str, str], root: str) -> str:
@@ -45,6 +52,8 @@ def _with_overflow(text: str, overflow: dict[str, str], root: str) -> str:
             *parents, last = parse_path(path)
             node = event
             for key in parents:
-                node = node.setdefault(key, {})
+                if not isinstance(node.get(key), dict):  # absent, or a fixed column that was spelled another way
+                    node[key] = {}
+                node = node[key]
             node[last] = msgspec.Raw(value)
     return msgspec.json.encode(event[root]).decode()

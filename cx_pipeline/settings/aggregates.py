@@ -1,11 +1,100 @@
-"""`[[aggregates]]`."""
+"""`[[aggregates]]` and `[error_patterns]`."""
 
-from cx_pipeline.settings.section import Section
+import re
+from collections import Counter
+from typing import NamedTuple, Self
+
+from msgspec import field
+from msgspec.structs import force_setattr
+
+from cx_pipeline.errors import did_you_mean
+from cx_pipeline.field_paths import normalise_path, parse_path
+from cx_pipeline.hive_names import hive_name
+from cx_pipeline.settings.section import Section, check_table_name
+
+_FUNCTIONS = ("count", "count_distinct", "sum", "avg", "min", "max", "median", "quantile")
+_PARTITIONS = ("team_id", "dt", "hr")
+_COLUMN = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_OUTPUT_NAME = re.compile(r"[a-z][a-z0-9_]{0,254}")
+_CALL = re.compile(r"\s*(\w+)\s*(?:\(\s*(.*?)\s*(?:,\s*(-?\d*\.?\d+)\s*)?\))?\s*")
+_USUAL_MESSAGE_FIELDS = (
+    *(f"data.{key}" for key in ("message", "msg", "Message", "MESSAGE", "short_message", "log", "text", "body")),
+    'data["@message"]',
+    "data.logRecord.body",
+    *(f"data.{parent}.{key}" for parent in ("log", "body") for key in ("message", "msg")),
+    "data.error.message",
+    "data.error",
+)
+
+
+def is_column_name(source: str) -> bool:
+    """Otherwise it is a field path."""
+    return _COLUMN.fullmatch(source) is not None
+
+
+def _normal_source(source: str) -> str:
+    return source if is_column_name(source) else normalise_path(source)
+
+
+class Measure(NamedTuple):
+    function: str
+    source: str | None = None
+    """A column or a field path. Only `count` goes without."""
+    fraction: float = 0.5
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (call := _CALL.fullmatch(text)):
+            raise ValueError(f"{text!r} is not a measure. Write count, or a call such as sum(payload_bytes)")
+        function, source, fraction = call[1].lower(), None if call[2] in (None, "", "*") else call[2], call[3]
+        if function not in _FUNCTIONS:
+            raise ValueError(f"{text!r} is none of {', '.join(_FUNCTIONS)}.{did_you_mean(function, _FUNCTIONS)}")
+        if source is None and function != "count":
+            raise ValueError(f"{text!r} names nothing to measure. Write {function}(column) or {function}(data.path)")
+        if (function == "quantile") != (fraction is not None) or not 0 <= float(fraction or 0) <= 1:
+            raise ValueError(f"in {text!r}: quantile, and only it, takes a fraction from 0 to 1: quantile(x, 0.95)")
+        return cls(function, source and _normal_source(source), float(fraction or 0.5))
 
 
 class AggregateSettings(Section, frozen=True, kw_only=True):
     name: str
+    table: str = "events"
+    """`events`, or a classifier's name."""
+    filter: str | None = None
+    group_by: tuple[str, ...] | dict[str, str] = ()
+    """Columns and field paths; as a table, under names of the user's choice."""
+    measures: dict[str, str] = field(default_factory=lambda: {"events": "count"})
+
+    def __post_init__(self) -> None:
+        check_table_name(self.name)
+        if not self.parsed_measures:
+            raise ValueError('measures is empty. Give at least one, such as { events = "count" }')
+        names = [*(name for name, _ in self.groups), *self.measures]
+        for name, uses in Counter([*names, *_PARTITIONS]).items():
+            if not _OUTPUT_NAME.fullmatch(name):
+                raise ValueError(f"{name!r} cannot name a column. Start with a letter, and use only a-z, 0-9 and _")
+            if uses > 1:
+                raise ValueError(f'two columns are named {name!r}. Rename one; for a group, group_by = {{ new = "…" }}')
+
+    @property
+    def groups(self) -> list[tuple[str, str]]:
+        """Each group's column name and source. Every table is grouped by its partitions, so those are left out."""
+        if isinstance(self.group_by, dict):
+            return [(name, _normal_source(source)) for name, source in self.group_by.items()]
+        sources = [_normal_source(source) for source in self.group_by if source not in _PARTITIONS]
+        return [
+            (source if is_column_name(source) else "__".join(map(hive_name, parse_path(source))), source)
+            for source in sources
+        ]
+
+    @property
+    def parsed_measures(self) -> dict[str, Measure]:
+        return {name: Measure.parse(text) for name, text in self.measures.items()}
 
 
 class ErrorPatternSettings(Section, frozen=True, kw_only=True):
-    pass
+    message_fields: tuple[str, ...] = _USUAL_MESSAGE_FIELDS
+    """An event's message is the first of these that it has, or else its `raw_data`."""
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "message_fields", tuple(map(normalise_path, self.message_fields)))

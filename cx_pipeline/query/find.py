@@ -1,0 +1,82 @@
+"""Every event that holds a token, in time order, as nested JSON."""
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
+from pathlib import Path
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from cx_pipeline.builds.pipeline import EVENTS
+from cx_pipeline.builds.row_groups import row_groups
+from cx_pipeline.builds.selection import Selection
+from cx_pipeline.concurrency import map_ahead
+from cx_pipeline.flatten.rebuild import rebuild_json
+from cx_pipeline.flatten.resolver import Resolver
+from cx_pipeline.flatten.schema import ENVELOPE_PATHS, FIXED_COLUMNS
+from cx_pipeline.hours import team_of
+from cx_pipeline.query.answer import Answer
+from cx_pipeline.query.engine import connect, literal, scratch_folder
+from cx_pipeline.query.scope import Scope
+from cx_pipeline.query.token_match import Token
+
+JSON_COLUMNS = ("data", "labels", "metadata")
+"""These columns of the answer hold JSON text."""
+
+_COLUMNS = (
+    "timestamp",
+    "severity",
+    "applicationname",
+    "data",
+    "raw_data",
+    "labels",
+    "metadata",
+    "team_id",
+    "source_file",
+    "source_row",
+)
+_NO_MATCHES = pl.DataFrame(schema={name: FIXED_COLUMNS.get(name, pl.String()) for name in _COLUMNS})
+_SEARCHED = dict.fromkeys(ENVELOPE_PATHS, "string") | {name: name for name in ("timestamp", "overflow", "raw_data")}
+_REBUILT_ROWS = 8192
+_MOST_THREADS = 4
+
+
+@contextmanager
+def find_events(scope: Scope, token: Token, limit: int | None = None) -> Iterator[Answer]:
+    """The answer can be read until the block ends."""
+    with scratch_folder() as scratch:
+        matches = scratch / "matches.parquet"
+        scope.read(EVENTS, partial(_write_matches, token=token, path=matches))
+        with connect(scratch) as connection:  # it sorts more than fits in memory
+            in_order = connection.sql(
+                f"FROM read_parquet({literal(str(matches))}, hive_partitioning = false) "
+                f"ORDER BY timestamp NULLS LAST, source_file, source_row LIMIT {limit or 'ALL'}"
+            )
+            answer = Answer.keep(in_order, scratch)
+        yield answer
+
+
+def _write_matches(selection: Selection, token: Token, path: Path) -> None:
+    resolver = selection.resolver
+    kinds = _SEARCHED | {name: field.kind for name, field in resolver.columns}
+
+    def search(work: tuple[str, pl.DataFrame]) -> list[pl.DataFrame]:
+        team, events = work
+        tests = (token.in_column(values, kinds[values.name]) for values in events if values.name in kinds)
+        found = events.filter(reduce(operator.or_, tests))
+        return [_nested(part, resolver, team) for part in found.iter_slices(_REBUILT_ROWS)]
+
+    groups = ((team_of(key), events) for key in selection.files for events in row_groups(selection, key))
+    with pq.ParquetWriter(path, _NO_MATCHES.to_arrow().schema, compression="lz4", use_dictionary=False) as file:
+        for parts in map_ahead(search, groups, min(pl.thread_pool_size(), _MOST_THREADS)):
+            for part in parts:
+                file.write_table(part.to_arrow())
+
+
+def _nested(stored: pl.DataFrame, resolver: Resolver, team: str) -> pl.DataFrame:
+    events = resolver.view(stored.lazy()).collect()
+    roots = {root: rebuild_json(events, resolver, root, with_envelope=True) for root in JSON_COLUMNS}
+    rebuilt = events.with_columns(**roots, team_id=pl.lit(team))
+    return rebuilt.with_columns(pl.when(pl.col("raw_data").is_null()).then("data")).select(_COLUMNS)

@@ -1,0 +1,100 @@
+"""What an answer may be missing: the hours in range that the lake is behind on."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cached_property
+
+from cx_pipeline.builds.currency import Currency, State
+from cx_pipeline.errors import CxError
+from cx_pipeline.hours import Hour, HourRange, Period
+from cx_pipeline.query.scope import Scope
+from cx_pipeline.query.status import StatusRow, read_status
+
+_PATIENCE_SECONDS = 15
+_MOST_LINES = 20
+
+
+@dataclass(frozen=True)
+class Gap:
+    first: Period
+    last: Period
+    state: str
+    reason: str
+
+    @property
+    def span(self) -> str:
+        return str(self.first) if self.first == self.last else f"{self.first} to {self.last}"
+
+
+@dataclass(frozen=True)
+class Coverage:
+    behind: list[StatusRow]
+    remarks: list[str]
+
+    def notices(self) -> list[str]:
+        lines = [f"{gap.span} is {gap.state}: {gap.reason.rstrip('.')}." for gap in as_gaps(self.behind)]
+        if len(lines) > _MOST_LINES:
+            lines = [f"{len(lines) - _MOST_LINES:,} earlier gaps are not listed here.", *lines[-_MOST_LINES:]]
+        advice = ["The answer may be incomplete. `cx-pipeline run` builds what is behind."] if lines else []
+        return [*self.remarks, *lines, *advice]
+
+
+def as_gaps(rows: Iterable[StatusRow]) -> list[Gap]:
+    """Joins hours that follow each other and are behind for one reason."""
+    gaps: list[Gap] = []
+    for row in rows:
+        first = row.period
+        if gaps and (gaps[-1].state, gaps[-1].reason) == (row.state, row.reason):
+            last = gaps[-1].last
+            if isinstance(last, Hour) and last + 1 == row.period:
+                first = gaps.pop().first
+        gaps.append(Gap(first, row.period, row.state, row.reason))
+    return gaps
+
+
+class CoverageCheck:
+    """Compares the lake with the source while the question is answered. A slow or lost source never stops that."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self._compared: Future[Coverage] = Future()
+        # A daemon, unlike a pool's thread, lets the process end while a connection hangs.
+        threading.Thread(target=self._compare, daemon=True).start()
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        try:
+            coverage = self._compared.result(_PATIENCE_SECONDS)
+        except TimeoutError:
+            coverage = self._from_lake_alone(f"Listing it takes over {_PATIENCE_SECONDS} s; a shorter range may help.")
+        except CxError as error:
+            coverage = self._from_lake_alone(str(error))
+        return Coverage(coverage.behind, [*coverage.remarks, *self._unknown_teams()])
+
+    def _compare(self) -> None:
+        try:
+            status = read_status(self.scope.settings, self.scope.hours)
+            remarks = [] if status.hours else ["Neither the archive nor the lake has any hour in this range."]
+            self._compared.set_result(Coverage(status.behind, remarks))
+        except Exception as error:
+            self._compared.set_exception(error)
+
+    def _from_lake_alone(self, cause: str) -> Coverage:
+        currency, hours = Currency(self.scope.pipeline), self.scope.hours
+        built = set(currency.committed_hours(hours))
+        first, last = hours.first or min(built, default=None), hours.last or max(built, default=None)
+        behind = []
+        for hour in HourRange(first, min(last, Hour.running())) if first and last else ():
+            if hour not in built:
+                behind.append(StatusRow(hour, State.MISSING, "never built, or it has no events"))
+            elif tables := currency.stale_tables(hour):
+                behind.append(StatusRow(hour, State.STALE, f"{', '.join(tables)} must be built again"))
+        return Coverage(behind, [f"The source cannot be checked, so late files would go unnoticed. {cause}"])
+
+    def _unknown_teams(self) -> Iterator[str]:
+        known = self.scope.pipeline.events.store.partition_values("team_id") if self.scope.teams else []
+        for team in self.scope.teams:
+            if team not in known:
+                yield f"The lake has no team {team!r}. It has: {', '.join(known) or 'none'}."

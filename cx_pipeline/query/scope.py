@@ -1,0 +1,36 @@
+"""The part of the lake that a question is about."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+import polars as pl
+
+from cx_pipeline.builds.pipeline import Pipeline
+from cx_pipeline.builds.selection import Selection, read_table
+from cx_pipeline.hours import HourRange
+from cx_pipeline.settings.model import Settings
+
+Result = TypeVar("Result")
+
+HOUR = pl.concat_str("dt", "hr", separator="T").alias("hour")
+"""The hour of a row's folder, as users write it."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    settings: Settings
+    hours: HourRange = field(default_factory=HourRange)
+    teams: Sequence[str] = ()
+    """None named means all."""
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.settings)
+
+    def read(self, table: str, read: Callable[[Selection], Result]) -> Result:
+        return read_table(self.pipeline.lake.table(table), self.hours, read, self.teams)
+
+    def collect(self, table: str, query: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+        return self.read(table, lambda selection: query(selection.rows).collect(engine="streaming"))

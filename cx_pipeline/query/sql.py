@@ -1,0 +1,59 @@
+"""DuckDB SQL over the lake's tables and the archive."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+from cx_pipeline.errors import UsageError
+from cx_pipeline.flatten.schema import ENVELOPE
+from cx_pipeline.lake.retrying import with_replanning
+from cx_pipeline.query.answer import Answer
+from cx_pipeline.query.engine import connect, literal, scratch_folder
+from cx_pipeline.query.scope import Scope
+from cx_pipeline.query.views import Views
+
+_NO_SUCH_TABLE = re.compile(r"Table with name (.+) does not exist")
+_LISTS_TABLES = re.compile(r"\bshow\s+(all\s+)?tables\b|\binformation_schema\s*\.|\bduckdb_(views|columns)\b", re.I)
+_LABEL_PATHS = ", ".join(literal(f"$.{name}") for name in ENVELOPE["labels"])
+# As in Athena: null for an object, an array, and text that is no JSON. But the Coralogix guide asks for
+# `$.applicationName` where its own sample has `applicationname`, so a label is found in lower case too.
+_JSON_EXTRACT_SCALAR = f"""
+    CREATE MACRO json_extract_scalar(document, path) AS CASE WHEN json_valid(document) THEN coalesce(
+        json_value(document, path) ->> '$',
+        CASE WHEN lower(path) IN ({_LABEL_PATHS}) THEN json_value(document, lower(path)) ->> '$' END
+    ) END
+"""
+
+
+@contextmanager
+def run_sql(scope: Scope, sql: str) -> Iterator[Answer]:
+    """Runs each statement. The answer is the last one's, and can be read until the block ends."""
+
+    def attempt() -> Answer:
+        with connect(scratch) as connection:
+            connection.execute(_JSON_EXTRACT_SCALAR)
+            views = Views(connection, scope)
+            if _LISTS_TABLES.search(sql):
+                views.create_lake_tables()
+            if not (statements := connection.extract_statements(sql)):
+                raise UsageError('The query is empty. Try "SHOW TABLES", or "DESCRIBE events".')
+            *_, last = (_run(connection, views, statement) for statement in statements)
+            return Answer.keep(last, scratch)
+
+    with scratch_folder() as scratch:
+        yield with_replanning(attempt)
+
+
+def _run(
+    connection: duckdb.DuckDBPyConnection, views: Views, statement: duckdb.Statement
+) -> duckdb.DuckDBPyRelation | None:
+    """A table is opened only once DuckDB misses it. That is exact, whatever a column or a CTE is called."""
+    while True:
+        try:
+            return connection.sql(statement)
+        except duckdb.CatalogException as error:
+            missing = _NO_SUCH_TABLE.search(str(error))
+            if not missing or not views.create(missing[1].lower()):
+                raise

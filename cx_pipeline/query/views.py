@@ -1,0 +1,117 @@
+"""The lake's tables and the archive as DuckDB views over just the files in scope."""
+
+import glob
+from collections.abc import Mapping, Sequence
+
+import duckdb
+import pyarrow as pa
+
+from cx_pipeline.archive.listing import COLUMNS
+from cx_pipeline.builds.ledger import Listing
+from cx_pipeline.builds.selection import select
+from cx_pipeline.errors import LakeError, did_you_mean
+from cx_pipeline.hours import team_of
+from cx_pipeline.lake.table import HOURLY
+from cx_pipeline.query.engine import identifier, literal
+from cx_pipeline.query.scope import Scope
+from cx_pipeline.storage import Store
+
+RAW = "raw"
+_GUIDES_NAME_FOR_RAW = "my_table"
+
+
+class Views:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, scope: Scope) -> None:
+        self._connection = connection
+        self._scope = scope
+        self._created: set[str] = set()
+
+    def create(self, name: str) -> bool:
+        """False when the view is there already."""
+        if name in self._created:
+            return False
+        tables = self._scope.pipeline.lake.table_names()
+        if name in tables:
+            query = self._lake_table(name)
+        elif name in (RAW, _GUIDES_NAME_FOR_RAW):
+            query = self._archive()
+        else:
+            advice = did_you_mean(name, [*tables, RAW]) if tables else " Build its tables with `cx-pipeline run`."
+            raise LakeError(f"The lake at {self._scope.settings.lake} has no table {name!r}.{advice}")
+        self._connection.execute(f"CREATE VIEW {identifier(name)} AS {query}")
+        self._created.add(name)
+        return True
+
+    def create_lake_tables(self) -> None:
+        lake = self._scope.pipeline.lake
+        for name in lake.table_names():
+            if lake.table(name).open():
+                self.create(name)
+
+    def _lake_table(self, name: str) -> str:
+        selection = select(self._scope.pipeline.lake.table(name), self._scope.hours, self._scope.teams)
+        snapshot = selection.snapshot
+        no_rows = self._connection.from_arrow(pa.Table.from_batches([], pa.schema(snapshot.delta.schema().to_arrow())))
+        types = {column: str(dtype) for column, dtype in zip(no_rows.columns, no_rows.types, strict=True)}
+        stored = {column: types[column] for column in types if column not in snapshot.partitions}
+        # The resolver's view, in SQL, so that DuckDB can skip columns and row groups by itself.
+        shown = {column: identifier(column) for column in [*stored, *snapshot.partitions]}
+        for names in selection.resolver.merged.values():
+            long, double = identifier(names.long), identifier(names.double)
+            shown |= {names.all_numbers: f"coalesce({double}, {long}::DOUBLE)", names.integers: long}
+            if names.double != names.all_numbers:
+                del shown[names.double]
+        columns = ", ".join(f"{values} AS {identifier(column)}" for column, values in shown.items())
+        files = self._files("lake", snapshot.table.store, selection.files, stored, snapshot.partitions)
+        return f"SELECT {columns} FROM {files}"
+
+    def _archive(self) -> str:
+        scope, archive = self._scope, self._scope.pipeline.archive
+        keys = [
+            file.key
+            for files in archive.files_in(scope.hours).values()
+            for file in Listing.of(files, scope.settings).files
+            if not scope.teams or team_of(file.key) in scope.teams
+        ]
+        types = dict.fromkeys(COLUMNS.values(), "VARCHAR")
+        # Shippers cut events in the middle of a character.
+        files = self._files(
+            "source", archive.store, keys, types, HOURLY, "binary_as_string = true", "utf8_validation = 'replace'"
+        )
+        return f"SELECT {', '.join([*types, *HOURLY])} FROM {files}"
+
+    def _files(
+        self,
+        protocol: str,
+        store: Store,
+        keys: Sequence[str],
+        types: Mapping[str, str],
+        partitions: Sequence[str],
+        *options: str,
+    ) -> str:
+        """Every column of `types`, null where a file lacks it, and the partitions as text."""
+        if not keys:
+            all_types = {**types, **dict.fromkeys(partitions, "VARCHAR")}
+            nulls = ", ".join(f"NULL::{dtype} AS {identifier(name)}" for name, dtype in all_types.items())
+            return f"(SELECT {nulls} LIMIT 0)"
+        paths = ", ".join(map(literal, self._paths(protocol, store, keys)))
+        schema = ", ".join(
+            f"{literal(name)}: {{name: {literal(name)}, type: {literal(dtype)}, default_value: NULL}}"
+            for name, dtype in types.items()
+        )
+        arguments = [
+            f"[{paths}]",
+            f"schema = MAP {{{schema}}}",
+            "hive_partitioning = true",
+            "hive_types_autocast = false",
+        ]
+        return f"read_parquet({', '.join([*arguments, *options])})"
+
+    def _paths(self, protocol: str, store: Store, keys: Sequence[str]) -> list[str]:
+        if not store.url.startswith("s3://"):
+            return [glob.escape(store.url_of(key)) for key in keys]
+        from cx_pipeline.query.bucket_files import BucketFiles  # slow to import, and local queries never need it
+
+        if not self._connection.filesystem_is_registered(protocol):
+            self._connection.register_filesystem(BucketFiles(protocol, store))
+        return [protocol + store.url_of(key).removeprefix("s3") for key in keys]
