@@ -7,27 +7,32 @@ import argparse
 import shutil
 import sys
 import tempfile
+import timeit
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+
+import duckdb
 
 import cx_pipeline as cx
 from benchmarks.archives import EVENTS, FIRST_HOUR, write_archive
 from benchmarks.timing import measure, print_table
 from cx_pipeline.hours import Hour, partition_folder
+from cx_pipeline.query.scope import Scope
+from cx_pipeline.query.sql import run_sql
+from cx_pipeline.settings.model import Settings
 
 RUNS = 3
 ON_THE_LAKE = """
     SELECT applicationname, data__http__method, count(*), avg(data__http__duration_ms)
     FROM events WHERE data__http__status >= 500 GROUP BY ALL
 """
-# One parse of each payload serves its three fields, which is DuckDB's quickest way.
 ON_RAW_JSON = """
-    SELECT src_obj__event_labels ->> 'applicationname', http[2], count(*), avg(http[3]::DOUBLE)
-    FROM (
-        SELECT src_obj__event_labels,
-            json_extract_string(src_obj__user_data, ['$.http.status', '$.http.method', '$.http.durationMs']) AS http
-        FROM read_parquet('{source}/*/*/*/*.parquet')
-    ) WHERE http[1]::BIGINT >= 500 GROUP BY ALL
+    SELECT src_obj__event_labels ->> '$.applicationname', src_obj__user_data ->> '$.http.method', count(*),
+        avg((src_obj__user_data ->> '$.http.durationMs')::DOUBLE)
+    FROM read_parquet('{source}/*/*/*/*.parquet')
+    WHERE (src_obj__user_data ->> '$.http.status')::BIGINT >= 500 GROUP BY ALL
 """
 
 
@@ -39,6 +44,15 @@ def write_hours(source: Path, rows: int, count: int) -> list[Hour]:
     for folder in others:
         shutil.copytree(first, folder, copy_function=lambda old, new: Path(new).hardlink_to(old))
     return hours
+
+
+def quickest(work: Callable[[], object]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=RUNS))
+
+
+def ask_the_lake(settings: Settings) -> list[tuple[object, ...]]:
+    with run_sql(Scope(settings), ON_THE_LAKE) as answer:
+        return list(answer.rows())
 
 
 def main() -> None:
@@ -55,18 +69,20 @@ def main() -> None:
         for hour in write_hours(source, arguments.rows, arguments.hours):
             for table, result in cx.build_hour(settings, hour).items():
                 seconds[table] += result.seconds / arguments.hours
-        commands = (
-            [Path(sys.executable).with_name("cx-pipeline"), "sql", ON_THE_LAKE, "--config", settings_file],
-            [sys.executable, "-c", f"import duckdb; duckdb.sql({ON_RAW_JSON.format(source=source)!r}).fetchall()"],
-        )
-        ours, theirs = (min(measure(command) for _ in range(RUNS)) for command in commands)
+        on_raw_json = ON_RAW_JSON.format(source=source)
+        command = [Path(sys.executable).with_name("cx-pipeline"), "sql", ON_THE_LAKE, "--config", settings_file]
+        script = [sys.executable, "-c", f"import duckdb; duckdb.sql({on_raw_json!r}).fetchall()"]
+        times = {
+            "The whole process": [quickest(partial(measure, words)) for words in (script, command)],
+            "The query, without Python's start and imports": [
+                quickest(lambda: duckdb.connect().sql(on_raw_json).fetchall()),
+                quickest(lambda: ask_the_lake(settings)),
+            ],
+        }
 
     print_table(
-        [f"Filtered group-by over {arguments.hours * arguments.rows:,} events", "Seconds", "Peak MB", "Speed"],
-        [
-            (name, f"{run.seconds:.2f}", f"{run.peak_mb:.0f}", f"{theirs.seconds / run.seconds:.1f}x")
-            for name, run in (("DuckDB on the raw JSON", theirs), ("`cx-pipeline sql`", ours))
-        ],
+        [f"Filtered group-by over {arguments.hours * arguments.rows:,} events", "DuckDB, raw JSON", "`sql`", "Gain"],
+        [(name, f"{raw:.2f} s", f"{ours:.2f} s", f"{raw / ours:.1f}x") for name, (raw, ours) in times.items()],
     )
     events = seconds.pop("events")
     steps = [("`events`", events), *((f"`{name}`", took) for name, took in seconds.items())]

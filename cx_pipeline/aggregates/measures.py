@@ -34,7 +34,8 @@ def aggregate(rows: pl.LazyFrame, resolver: Resolver, settings: AggregateSetting
         for name, measure in measures.items()
     }
     inputs = rows.with_columns(**groups, **measured)
-    return inputs.group_by(*groups).agg(**results).sort(*groups) if groups else inputs.select(**results)
+    totals = inputs.group_by(*groups).agg(**results).sort(*groups) if groups else inputs.select(**results)
+    return totals.cast({pl.Int128: pl.Int64}, strict=False)  # a sum past 64 bits is null, where it would wrap around
 
 
 class _Sources:
@@ -63,7 +64,7 @@ class _Sources:
         if not (dtype.is_numeric() or dtype == pl.Boolean):
             raise self._refusal(f"cannot take the {measure.function} of {source}, which is {dtype}. Name a number.")
         is_exact = measure.function == "sum" and not dtype.is_float()
-        return values.cast(pl.Int64 if is_exact else pl.Float64)
+        return values.cast(pl.Int128 if is_exact else pl.Float64)
 
     def _is_field(self, source: str) -> bool:
         return self._settings.table == "events" and (not is_column_name(source) or is_field_column(source))

@@ -12,6 +12,8 @@ from typing import Any, Self
 import duckdb
 import pyarrow as pa
 
+from cx_pipeline.errors import UsageError
+
 _BATCH_VALUES = 200_000
 _MOST_BATCH_ROWS = 4096
 
@@ -53,7 +55,10 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _values(column: pa.Array) -> list[Any]:
-    values: list[Any] = column.to_pylist(maps_as_pydicts="strict")
+    try:
+        values: list[Any] = column.to_pylist(maps_as_pydicts="strict")
+    except (OverflowError, ValueError, TypeError) as error:  # such as a time after the year 9999
+        raise UsageError(f"A value of type {column.type} cannot be printed: {error}. Cast it to VARCHAR.") from None
     if pa.types.is_decimal(column.type) and not column.type.scale:  # DuckDB's type for a sum of integers
         return [None if value is None else int(value) for value in values]
     if pa.types.is_interval(column.type):

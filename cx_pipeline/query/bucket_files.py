@@ -1,11 +1,36 @@
 """Lets DuckDB read S3 through PyArrow, since its own S3 support is an extension that it would have to download."""
 
+from threading import get_ident
 from typing import Any
 
+import pyarrow as pa
 from fsspec.implementations.arrow import ArrowFSWrapper  # type: ignore[import-untyped]
 from pyarrow.fs import S3FileSystem
 
 from cx_pipeline.storage import Store
+
+
+class SharedFile:
+    """Each thread has a position of its own. DuckDB's threads seek and read one handle with no lock between the two."""
+
+    def __init__(self, file: pa.NativeFile) -> None:
+        self._file = file
+        self._positions: dict[int, int] = {}
+
+    def seek(self, position: int) -> int:
+        self._positions[get_ident()] = position
+        return position
+
+    def tell(self) -> int:
+        return self._positions.get(get_ident(), 0)
+
+    def read(self, size: int) -> bytes:
+        content: bytes = self._file.read_at(size, self.tell())
+        self.seek(self.tell() + len(content))
+        return content
+
+    def close(self) -> None:
+        self._file.close()
 
 
 class BucketFiles(ArrowFSWrapper):  # type: ignore[misc]
@@ -33,6 +58,11 @@ class BucketFiles(ArrowFSWrapper):  # type: ignore[misc]
     @classmethod
     def _strip_protocol(cls, path: str) -> str:
         return path.split("://", 1)[-1]
+
+    def _open(self, path: str, mode: str = "rb", **_: Any) -> SharedFile:
+        if mode != "rb":
+            raise PermissionError(f"{path} is only read.")
+        return SharedFile(self.fs.open_input_file(path))
 
     def glob(self, path: str, **_: Any) -> list[str]:
         """Every path names one file, so nothing is listed."""

@@ -2,14 +2,18 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 
 from cx_pipeline.errors import FileVanishedError, UsageError
 from cx_pipeline.storage.local import explained_os_errors
+
+Result = TypeVar("Result")
 
 _MEMORY_LIMIT = "1GB"
 _VANISHED = re.compile(r"No files found that match|No such file or directory|FileNotFoundError")
@@ -41,11 +45,25 @@ def connect(scratch: Path) -> Iterator[duckdb.DuckDBPyConnection]:
             yield connection
         except (duckdb.Error, OSError) as error:  # an Arrow reader hands DuckDB's errors on as OSError
             message = str(error).strip()
+            if message.startswith("Traceback"):  # from reading S3; its last line is the cause
+                message = message.splitlines()[-1]
             if _VANISHED.search(message) and _OUR_FILES.search(message):
                 raise FileVanishedError(f"A file is gone: {message.splitlines()[0]}") from None
             if message.startswith("Out of Memory"):
                 raise UsageError(f"{message.splitlines()[0]} {_MORE_MEMORY}") from None
             raise UsageError(message) from None
+
+
+def interruptible(connection: duckdb.DuckDBPyConnection, work: Callable[[], Result]) -> Result:
+    """DuckDB does not notice Ctrl-C while it fills an Arrow batch, so it works on another thread."""
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        try:
+            return running.result()
+        finally:
+            while not running.done():
+                connection.interrupt()
+                wait([running], timeout=0.1)
 
 
 def literal(text: str) -> str:

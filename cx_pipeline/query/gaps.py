@@ -8,7 +8,7 @@ from functools import cached_property
 
 from cx_pipeline.builds.currency import Currency, State
 from cx_pipeline.errors import CxError
-from cx_pipeline.hours import Hour, HourRange, Period
+from cx_pipeline.hours import Hour, Period
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.status import StatusRow, read_status
 
@@ -82,11 +82,10 @@ class CoverageCheck:
             self._compared.set_exception(error)
 
     def _from_lake_alone(self, cause: str) -> Coverage:
-        currency, hours = Currency(self.scope.pipeline), self.scope.hours
-        built = set(currency.committed_hours(hours))
-        first, last = hours.first or min(built, default=None), hours.last or max(built, default=None)
+        currency = Currency(self.scope.pipeline)
+        built = set(currency.committed_hours(self.scope.hours))
         behind = []
-        for hour in HourRange(first, min(last, Hour.running())) if first and last else ():
+        for hour in self.scope.expected_hours(built):
             if hour not in built:
                 behind.append(StatusRow(hour, State.MISSING, "never built, or it has no events"))
             elif tables := currency.stale_tables(hour):

@@ -1,6 +1,6 @@
 """The part of the lake that a question is about."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -9,7 +9,7 @@ import polars as pl
 
 from cx_pipeline.builds.pipeline import Pipeline
 from cx_pipeline.builds.selection import Selection, read_table
-from cx_pipeline.hours import HourRange
+from cx_pipeline.hours import Hour, HourRange
 from cx_pipeline.settings.model import Settings
 
 Result = TypeVar("Result")
@@ -28,6 +28,13 @@ class Scope:
     @cached_property
     def pipeline(self) -> Pipeline:
         return Pipeline(self.settings)
+
+    def expected_hours(self, known: Collection[Hour]) -> list[Hour]:
+        """Those in range from the `start` setting until now. An open end stops where the known hours do."""
+        first, last = self.hours.first or min(known, default=None), self.hours.last or max(known, default=None)
+        if first is None or last is None:
+            return []
+        return list(HourRange(max(first, self.settings.first_day.hours[0]), min(last, Hour.running())))
 
     def read(self, table: str, read: Callable[[Selection], Result]) -> Result:
         return read_table(self.pipeline.lake.table(table), self.hours, read, self.teams)

@@ -10,7 +10,7 @@ from cx_pipeline.errors import UsageError
 from cx_pipeline.flatten.schema import ENVELOPE
 from cx_pipeline.lake.retrying import with_replanning
 from cx_pipeline.query.answer import Answer
-from cx_pipeline.query.engine import connect, literal, scratch_folder
+from cx_pipeline.query.engine import connect, interruptible, literal, scratch_folder
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.views import Views
 
@@ -33,17 +33,21 @@ def run_sql(scope: Scope, sql: str) -> Iterator[Answer]:
 
     def attempt() -> Answer:
         with connect(scratch) as connection:
-            connection.execute(_JSON_EXTRACT_SCALAR)
-            views = Views(connection, scope)
-            if _LISTS_TABLES.search(sql):
-                views.create_lake_tables()
-            if not (statements := connection.extract_statements(sql)):
-                raise UsageError('The query is empty. Try "SHOW TABLES", or "DESCRIBE events".')
-            *_, last = (_run(connection, views, statement) for statement in statements)
-            return Answer.keep(last, scratch)
+            return interruptible(connection, lambda: Answer.keep(_run_all(connection, scope, sql), scratch))
 
     with scratch_folder() as scratch:
         yield with_replanning(attempt)
+
+
+def _run_all(connection: duckdb.DuckDBPyConnection, scope: Scope, sql: str) -> duckdb.DuckDBPyRelation | None:
+    if not (statements := connection.extract_statements(sql)):
+        raise UsageError('The query is empty. Try "SHOW TABLES", or "DESCRIBE events".')
+    connection.execute(_JSON_EXTRACT_SCALAR)
+    views = Views(connection, scope)
+    if _LISTS_TABLES.search(sql):
+        views.create_lake_tables()
+    *_, last = (_run(connection, views, statement) for statement in statements)
+    return last
 
 
 def _run(

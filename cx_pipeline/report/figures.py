@@ -57,7 +57,7 @@ def gather(check: CoverageCheck) -> Figures:
         field_bytes=fields.group_by("path").agg(pl.sum("bytes")).sort("bytes", "path", descending=[True, False]),
         new_fields=new,
         new_fields_baseline=baseline,
-        gaps=_gaps(scope.hours, busy, check.coverage.behind),
+        gaps=_gaps(scope, busy, check.coverage.behind),
         remarks=check.coverage.remarks,
     )
 
@@ -72,11 +72,9 @@ def _top_patterns(rows: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-def _gaps(hours: HourRange, busy: list[Hour], behind: list[StatusRow]) -> list[Gap]:
+def _gaps(scope: Scope, busy: list[Hour], behind: list[StatusRow]) -> list[Gap]:
     """The hours that the lake is behind on, and those in which nothing was logged."""
     rows = {row.period: row for row in behind if isinstance(row.period, Hour)}
-    first, last = hours.first or min(busy, default=None), hours.last or max(busy, default=None)
-    if first and last:
-        for hour in set(HourRange(first, min(last, Hour.running()))).difference(busy, rows):
-            rows[hour] = StatusRow(hour, State.EMPTY, "no events")
+    for hour in set(scope.expected_hours(busy)).difference(busy, rows):
+        rows[hour] = StatusRow(hour, State.EMPTY, "no events")
     return as_gaps(rows[hour] for hour in sorted(rows))

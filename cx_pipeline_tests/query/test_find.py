@@ -1,0 +1,93 @@
+import json
+import random
+
+import polars as pl
+import pytest
+
+from cx_pipeline.query import find
+from cx_pipeline.query.token_match import Token
+from cx_pipeline_tests.support.archives import HOUR, event, numbered
+
+KEYS = ["a", "A", "b.c", 'q"', "", "é", "1234567", "rebuilt"]
+SCALARS = [0, -7, 2**53 + 1, 2**70, 0.1, 1e300, True, False, "", "5", 'x"\\\n', "✓"]
+
+
+@pytest.mark.parametrize(
+    ("token", "kind", "holding", "others"),
+    [
+        (
+            "10.1.1.1",
+            "string",
+            ["10.1.1.1", "at 10.1.1.1:80", "from 10.1.1.1.", "\x1b[31m10.1.1.1", "ip%3D10.1.1.1", "从10.1.1.1来"],
+            ["10.1.1.14", "110.1.1.1", "10.1.1.1.5", "9.10.1.1.1", "10x1x1x1", None],
+        ),
+        ("abc", "string", ["00-abc-01", "abcd abc", "x.abc"], ["abcd", "abc_d", "éabc", "ABC"]),
+        ("/api (v2)", "string", ["host/api (v2)x"], ["/api v2"]),
+        ("abc", "json", ['["x\\nabc"]', '[{"abc":1}]'], ['["x\\\\nabc"]']),
+        ('é"', "raw_data", ['{"a":"\\u00e9\\"', 'é"'], ["é"]),
+        ("42", "long", [42], [420, None]),
+        ("042", "long", [], [42]),
+        ("42", "double", [42.0], [42.5]),
+        (str(2**53 + 1), "double", [], [2.0**53]),
+        ("1.50", "list<double>", [[1.0, 1.5]], [[], None, [1.0]]),
+        ("abc", "list<string>", [["abc", "abc"]], [[], None, ["ab", "c"]]),
+        ("true", "boolean", [True], [False]),
+    ],
+)
+def test_whole_tokens(token, kind, holding, others):
+    found = Token(token).in_column(pl.Series([*others, *holding]), kind)
+    assert found.to_list() == [False] * len(others) + [True] * len(holding)
+
+
+def test_a_token_is_found_wherever_it_is_stored_in_time_order(any_site, ask):
+    any_site.configure("[fields]\nmaps = ['data.m']")
+    places = [{"s": "id 77"}, {"s": 77}, {"l": [77]}, {"j": [{"k": 77}]}, {"m": {"k": "\n77"}}, {"m": {"77": 1}}, "77!"]
+    for team in "01":
+        rows = [event(p, timestamp=f"{HOUR}:0{9 - n}:00") for n, p in enumerate(places) if n % 2 == int(team)]
+        any_site.put("77", [*rows, event({"s": "177 7.77", "l": [777]})], team=team)
+    any_site.put("b", [event({}, labels={"threadid": 77, "zone": "B"}, timestamp="never")])
+    any_site.flatten()
+    *found, last = ask("find", "77")
+    assert [row["raw_data"] or row["data"] for row in found] == places[::-1]
+    assert (last["timestamp"], last["labels"], last["metadata"]) == (
+        None,
+        {"applicationname": "shop", "threadid": "77", "zone": "B"},
+        {"timestamp": "never", "severity": "Info", "priorityclass": "low", "logid": "id"},
+    )
+    assert [len(ask("find", *words)) for words in (["b"], ["b", "-i"], ["77", "--limit", "2"])] == [0, 1, 2]
+    assert [row["data"] for row in ask("find", f"{HOUR}:09:00Z")] == places[:1]
+
+
+def random_object(chance, depth=0):
+    def value():
+        if depth < 3 and chance.random() < 0.3:
+            return random_object(chance, depth + 1)
+        return chance.choices(SCALARS, k=chance.randrange(3)) if chance.random() < 0.25 else chance.choice(SCALARS)
+
+    return {key: value() for key in chance.sample(KEYS, chance.randint(1, 3))}
+
+
+@pytest.mark.parametrize(("seed", "columns"), [(1, 0), (2, 40), (3, 300)])
+def test_any_payload_is_rebuilt_from_its_fields(site, ask, seed, columns):
+    site.configure(f"[fields]\nmax_columns = {columns}")
+    chance, payloads = random.Random(seed), []
+    for name, rows in (("a", 5), ("b", 60)):  # the second file meets columns that the first has typed
+        payloads += [random_object(chance) for _ in range(rows)]
+        site.put(name, [event(payload) for payload in payloads[-rows:]])
+        site.flatten()
+    assert [row["data"] for row in ask("find", "shop")] == json.loads(json.dumps(payloads))
+
+
+def test_find_starts_over_when_a_file_is_replaced_under_it(site, ask, monkeypatch):
+    site.put("a", numbered([1]))
+    site.flatten()
+    row_groups = find.row_groups
+
+    def rebuild_first(*arguments):
+        monkeypatch.setattr(find, "row_groups", row_groups)
+        site.put("a", numbered([2, 3]))
+        site.flatten()
+        return row_groups(*arguments)
+
+    monkeypatch.setattr(find, "row_groups", rebuild_first)
+    assert [row["data"]["n"] for row in ask("find", "shop")] == [2, 3]
