@@ -55,10 +55,12 @@ def connect(scratch: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 
 
 def interruptible(connection: duckdb.DuckDBPyConnection, work: Callable[[], Result]) -> Result:
-    """DuckDB does not notice Ctrl-C while it fills an Arrow batch, so it works on another thread."""
+    """Lets Ctrl-C stop DuckDB, which does not notice it while it makes an Arrow result."""
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(work)
         try:
+            while not running.done():  # Polars' signal handler would resume a wait that has no timeout
+                wait([running], timeout=0.1)
             return running.result()
         finally:
             while not running.done():

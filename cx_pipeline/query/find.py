@@ -2,8 +2,10 @@
 
 import operator
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial, reduce
+from itertools import chain, islice
 from pathlib import Path
 
 import polars as pl
@@ -12,7 +14,6 @@ import pyarrow.parquet as pq
 from cx_pipeline.builds.pipeline import EVENTS
 from cx_pipeline.builds.row_groups import row_groups
 from cx_pipeline.builds.selection import Selection
-from cx_pipeline.concurrency import map_ahead
 from cx_pipeline.flatten.rebuild import rebuild_json
 from cx_pipeline.flatten.resolver import Resolver
 from cx_pipeline.flatten.schema import ENVELOPE_PATHS, FIXED_COLUMNS
@@ -69,9 +70,13 @@ def _write_matches(selection: Selection, token: Token, path: Path) -> None:
         return [_nested(part, resolver, team) for part in found.iter_slices(_REBUILT_ROWS)]
 
     groups = ((team_of(key), events) for key in selection.files for events in row_groups(selection, key))
-    with pq.ParquetWriter(path, _NO_MATCHES.to_arrow().schema, compression="lz4", use_dictionary=False) as file:
-        for parts in map_ahead(search, groups, min(pl.thread_pool_size(), _MOST_THREADS)):
-            for part in parts:
+    threads = min(pl.thread_pool_size(), _MOST_THREADS)
+    with (
+        pq.ParquetWriter(path, _NO_MATCHES.to_arrow().schema, compression="lz4", use_dictionary=False) as file,
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        while searched := list(pool.map(search, islice(groups, threads))):  # only that many groups are in memory
+            for part in chain.from_iterable(searched):
                 file.write_table(part.to_arrow())
 
 

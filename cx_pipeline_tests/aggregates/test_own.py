@@ -72,7 +72,7 @@ def test_measures_read_every_kind_and_keep_their_types_as_the_data_changes(site)
 
 def test_an_aggregate_over_a_classifier(site):
     site.configure(
-        "[[classifiers]]\nname = 'jobs'\nfield = 'raw_data'\npattern = '%{WORD:job} %{INT:took:int}'\n"
+        "[[classifiers]]\nname = 'jobs'\nfield = 'raw_data'\npattern = '%{WORD:job} %{INT:took:long}'\n"
         + OWN
         + "table = 'jobs'\nfilter = 'took > 1'\ngroup_by = ['job', 'hr']\nmeasures = { took = 'sum(took)' }"
     )

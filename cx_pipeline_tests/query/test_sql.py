@@ -36,7 +36,7 @@ def test_only_the_files_in_range_and_the_tables_named_are_opened(tmp_path, ask):
     site = Site(str(tmp_path / "a [b] é"))
     hours = ["2026-03-28T22", "2026-03-28T23", "2026-03-29T00", "2026-03-29T01"]
     for n, hour in enumerate(hours):
-        site.put("a", numbered([n]), hour=hour, team=str(n % 2))
+        site.put("a", numbered([n], hour=hour), hour=hour, team=str(n % 2))
         site.build(hour)
     for store in (site.source, site.lake):
         for file in list(store.files()):
