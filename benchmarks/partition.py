@@ -5,14 +5,14 @@ python -m benchmarks.partition [--messages 1000000] [--partitions 100] [--repeat
 
 import argparse
 import json
-import os
 import random
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from benchmarks.timing import Measurement, measure, print_table
 
 SETTINGS = """
 [exports.orders]
@@ -102,16 +102,13 @@ def write_messages(path: Path, count: int, partitions: int) -> None:
             file.write(json.dumps(message) + "\n")
 
 
-def measure(arguments: list[str], folder: Path, rows: int) -> tuple[float, float, float]:
-    """Seconds, CPU seconds and peak MB of one run, whose output must hold every row."""
+def measure_run(arguments: list[str], folder: Path, rows: int) -> Measurement:
+    """The run's output must hold every row."""
     shutil.rmtree(folder / "out", ignore_errors=True)
-    start = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-c", *arguments], cwd=folder, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status or int(subprocess.check_output([sys.executable, "-c", COUNT_ROWS], cwd=folder)) != rows:
-        sys.exit("A run failed, or lost rows.")
-    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    measured = measure([sys.executable, "-c", *arguments], cwd=folder)
+    if int(subprocess.check_output([sys.executable, "-c", COUNT_ROWS], cwd=folder)) != rows:
+        sys.exit("A run lost rows.")
+    return measured
 
 
 def main() -> None:
@@ -124,11 +121,14 @@ def main() -> None:
         folder = Path(name)
         (folder / "cx_pipeline.toml").write_text(SETTINGS)
         write_messages(folder / "messages.jsonl", options.messages, options.partitions)
-        print(f"| {options.messages:,} messages, {options.partitions} partitions | Seconds | CPU seconds | Peak MB |")
-        print("|---|--:|--:|--:|")
-        for contender, arguments in CONTENDERS.items():
-            seconds, cpu, peak = min(measure(arguments, folder, options.messages) for _ in range(options.repeats))
-            print(f"| {contender} | {seconds:.1f} | {cpu:.1f} | {peak:.0f} |", flush=True)
+        best = (
+            (name, min(measure_run(arguments, folder, options.messages) for _ in range(options.repeats)))
+            for name, arguments in CONTENDERS.items()
+        )
+        print_table(
+            [f"{options.messages:,} messages, {options.partitions} partitions", "Seconds", "Peak MB"],
+            ([name, f"{seconds:.1f}", f"{peak:.0f}"] for name, (seconds, peak) in best),
+        )
 
 
 if __name__ == "__main__":

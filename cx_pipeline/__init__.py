@@ -6,6 +6,8 @@ The public names load on first use, so that importing the package costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cx_pipeline.collector import collector_paused
+
 if TYPE_CHECKING:
     from cx_pipeline.builds.events import flatten_hour
     from cx_pipeline.builds.hour import build_hour
@@ -29,4 +31,5 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    with collector_paused():
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,5 +1,6 @@
 """Keeps log text inert wherever it is shown."""
 
+import json
 import re
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -14,6 +15,10 @@ def for_terminal(text: str) -> str:
 def for_json_line(encoded: str) -> str:
     """JSON text with the same meaning, without the control characters that JSON lets stand."""
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded)
+
+
+def toml_string(text: str) -> str:
+    return for_json_line(json.dumps(text, ensure_ascii=False))  # JSON's strings are also TOML's
 
 
 def for_markdown(text: str) -> str:

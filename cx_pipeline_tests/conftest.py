@@ -1,6 +1,5 @@
 """Fixtures for every test: an environment that can reach only loopback, a moto server, and the command."""
 
-import os
 import sys
 import uuid
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import pytest
 
 from cx_pipeline.cli.app import main
 from cx_pipeline_tests.support.archives import Site
+from cx_pipeline_tests.support.environment import isolate
 from cx_pipeline_tests.support.proxy import s3_proxy
 from cx_pipeline_tests.support.servers import moto_server
 
@@ -29,19 +29,7 @@ needs_shared_data = pytest.mark.skipif(
     not SHARED_DATA.is_dir(), reason="the public test data is not beside the project"
 )
 
-for name in [name for name in os.environ if name.startswith(("AWS_", "CX_", "DAGSTER_"))]:
-    del os.environ[name]
-os.environ.update(
-    AWS_ACCESS_KEY_ID="test-key-id",
-    AWS_SECRET_ACCESS_KEY="test-secret-key",
-    AWS_DEFAULT_REGION="us-east-1",
-    AWS_ENDPOINT_URL="http://127.0.0.1:9",  # nothing listens here; the `aws` fixture points at moto
-    AWS_EC2_METADATA_DISABLED="true",
-    AWS_CONFIG_FILE=os.devnull,
-    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
-    DAGSTER_DISABLE_TELEMETRY="1",
-    NO_PROXY="127.0.0.1,localhost",
-)
+isolate()
 
 
 @pytest.fixture(autouse=True)

@@ -19,9 +19,8 @@ from cx_pipeline.hours import team_of
 from cx_pipeline.storage import Store, StoredFile
 from cx_pipeline.storage.parquet_columns import local_columns
 
-BATCH_BYTES = 96 << 20
-_BATCH_ROWS = 250_000
-_CHUNK_BYTES = 8 << 20
+_BATCH_ROWS = 120_000
+_CHUNK_BYTES = 3 << 20
 _CHUNK_ROWS = 8192
 _FETCH_AHEAD_BYTES = 256 << 20
 _FETCH_AHEAD_FILES = 4 * REQUESTS_AT_ONCE
@@ -45,7 +44,7 @@ class ArchiveReader:
         self.footer_rows: dict[str, int] = {}
         """For each file read so far, the number of rows that its footer states."""
 
-    def batches(self, files: Sequence[StoredFile]) -> Generator[Batch, None, None]:
+    def batches(self, files: Sequence[StoredFile], batch_bytes: int = 32 << 20) -> Generator[Batch, None, None]:
         """Small files share a batch and large ones span several. A batch holds one team."""
         with closing(self._chunks(files)) as all_chunks:
             for team, chunks in groupby(all_chunks, key=lambda chunk: team_of(chunk.key)):
@@ -55,11 +54,11 @@ class ArchiveReader:
                     held.append(chunk)
                     size += chunk.columns.get_total_buffer_size()
                     rows += len(chunk.columns)
-                    if size >= BATCH_BYTES or rows >= _BATCH_ROWS:
-                        yield Batch(team, _frame(held))
-                        held, size, rows = [], 0, 0
+                    if size >= batch_bytes or rows >= _BATCH_ROWS:
+                        yield Batch(team, _drain(held))
+                        size = rows = 0
                 if rows:
-                    yield Batch(team, _frame(held))
+                    yield Batch(team, _drain(held))
 
     def _chunks(self, files: Sequence[StoredFile]) -> Generator[_Chunk, None, None]:
         with closing(self._fetched(files)) as fetched:
@@ -143,7 +142,8 @@ def _as_text(columns: pa.RecordBatch) -> pa.RecordBatch:
     return pa.record_batch(arrays, names=list(COLUMNS))
 
 
-def _frame(chunks: list[_Chunk]) -> pl.DataFrame:
+def _drain(chunks: list[_Chunk]) -> pl.DataFrame:
+    """Empties the list, so that the frame alone keeps the text alive."""
     texts = pl.DataFrame(pa.Table.from_batches([chunk.columns for chunk in chunks]))
     spans = pl.DataFrame(
         [(chunk.key, chunk.first_row, chunk.first_row + len(chunk.columns)) for chunk in chunks if len(chunk.columns)],
@@ -151,4 +151,5 @@ def _frame(chunks: list[_Chunk]) -> pl.DataFrame:
         orient="row",
     )
     identities = spans.select("source_file", source_row=pl.int_ranges("start", "end")).explode("source_row")
+    chunks.clear()
     return texts.hstack(identities).rechunk()

@@ -4,20 +4,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
 
 import polars as pl
 
 from cx_pipeline.archive.reading import ArchiveReader, Batch
 from cx_pipeline.builds.spool import Spool
 from cx_pipeline.builds.streaming import lazy_frames
-from cx_pipeline.concurrency import map_ahead
+from cx_pipeline.concurrency import map_ahead, map_pulling
 from cx_pipeline.flatten.allotment import Allotment
 from cx_pipeline.flatten.census import Census
 from cx_pipeline.flatten.columns import FieldColumns, column_metadata
 from cx_pipeline.flatten.conform import Layout
 from cx_pipeline.flatten.fields import DTYPES, Field
-from cx_pipeline.flatten.pieces import Flattener, Job
+from cx_pipeline.flatten.packed import Packed
+from cx_pipeline.flatten.pieces import Flattener
 from cx_pipeline.lake.change import Change
 from cx_pipeline.lake.schema_changes import NewColumns, claim_columns
 from cx_pipeline.lake.table import Snapshot
@@ -27,14 +27,20 @@ from cx_pipeline.storage import Store, StoredFile
 FILE_BYTES = 2 << 30
 """Of decoded values; about 250 MB of Parquet. An hour with more is written in rounds, so the spool stays this small."""
 
+BATCHES_BYTES = 80 << 20
+"""Of source text, over all threads. Larger batches spread the cost of each call, and smaller ones stay in cache."""
+
 _MOST_THREADS = 8
+
+
+def _threads() -> int:
+    return min(pl.thread_pool_size(), _MOST_THREADS)
 
 
 @dataclass(frozen=True)
 class _Piece:
     team: str
     application: str
-    size: int
     field_keys: set[str]
     take: Callable[[], pl.DataFrame]
 
@@ -52,38 +58,26 @@ class EventsWriter:
         """Returns the number of rows of each file."""
         reader = ArchiveReader(store)
         written = 0
-        with closing(reader.batches(files)) as batches:
-            for first in batches:
+        with closing(reader.batches(files, BATCHES_BYTES // _threads())) as batches:
+            while True:
                 with Spool() as spool:
-                    written += self._write_round(self._decode_round(chain([first], batches), spool))
+                    if not (pieces := self._decode_round(batches, spool)):
+                        break
+                    written += self._write_round(pieces)
         if written != sum(reader.footer_rows.values()):
             raise RuntimeError(f"{written} rows were written for {sum(reader.footer_rows.values())} that were read")
         return reader.footer_rows
 
     def _decode_round(self, batches: Iterator[Batch], spool: Spool) -> list[_Piece]:
-        pieces: list[_Piece] = []
-        size = 0
+        def decode(batch: Batch) -> list[_Piece]:
+            return [self._keep(batch.team, packed, spool) for packed in self._flattener.pieces(batch.rows)]
 
-        def jobs() -> Iterator[tuple[str, Job]]:
-            for team, rows in batches:
-                yield from ((team, job) for job in self._flattener.jobs(rows))
-                if size >= FILE_BYTES:
-                    return
+        decoded = map_pulling(decode, batches, _threads(), until=lambda: spool.size >= FILE_BYTES)
+        return [piece for pieces in decoded for piece in pieces]
 
-        def run(work: tuple[str, Job]) -> list[_Piece]:
-            team, job = work
-            return [self._keep(team, frame, spool) for frame in job()]
-
-        threads = min(pl.thread_pool_size(), _MOST_THREADS)
-        # Enough jobs wait to keep the threads busy while this one reads the next batch.
-        for decoded in map_ahead(run, jobs(), threads, ahead=4 * threads):
-            pieces += decoded
-            size += sum(piece.size for piece in decoded)
-        return pieces
-
-    def _keep(self, team: str, frame: pl.DataFrame, spool: Spool) -> _Piece:
-        size = int(frame.estimated_size())
-        return _Piece(team, frame["applicationname"][0] or "", size, self._census.add(frame), spool.put(frame, size))
+    def _keep(self, team: str, packed: Packed, spool: Spool) -> _Piece:
+        frame = packed.unpacked()
+        return _Piece(team, frame["applicationname"][0] or "", self._census.add(frame), spool.put(packed))
 
     def _write_round(self, pieces: Iterable[_Piece]) -> int:
         self._change.snapshot, claimed = claim_columns(self._change.snapshot, self._missing_columns)
@@ -104,4 +98,6 @@ class EventsWriter:
     def _rows(self, pieces: list[_Piece], columns: FieldColumns) -> pl.LazyFrame:
         keys = set[str]().union(*(piece.field_keys for piece in pieces))
         layout = Layout(map(Field.from_key, keys), columns, self._settings)
-        return lazy_frames(lambda: (layout.conform(piece.take()) for piece in pieces), layout.schema)
+        return lazy_frames(
+            lambda: map_ahead(lambda piece: layout.conform(piece.take()), pieces, threads=1, ahead=2), layout.schema
+        )

@@ -13,5 +13,6 @@ def build_hour(settings: Settings, hour: PeriodLike, *, force: bool = False) -> 
     """`events`, and then each derived table, the hour's day included. The results are by table name."""
     period, pipeline, derived = parse_hour(hour), Pipeline(settings), derivations(settings)
     results = [flatten_hour(settings, period, force=force)]
-    results += [build_derived(pipeline, table, period.day if table.daily else period) for table in derived]
+    for table in derived:
+        results.append(table.reported(build_derived(pipeline, table, period.day if table.daily else period)))
     return {result.table: result for result in results}

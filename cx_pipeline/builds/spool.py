@@ -1,6 +1,5 @@
 """Holds decoded pieces until their columns are settled: in memory at first, and then in a temporary file."""
 
-import io
 import os
 import tempfile
 import threading
@@ -11,9 +10,10 @@ from typing import IO
 
 import polars as pl
 
+from cx_pipeline.flatten.packed import Packed
 from cx_pipeline.storage.local import explained_os_errors
 
-MEMORY_BYTES = 192 << 20
+MEMORY_BYTES = 208 << 20
 
 
 class Spool(ExitStack):
@@ -22,22 +22,27 @@ class Spool(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._lock = threading.Lock()
-        self._in_memory = 0
         self._on_disk = 0
+        self.size = 0
+        """The bytes in memory of all the frames put so far."""
 
-    def put(self, frame: pl.DataFrame, size: int) -> Callable[[], pl.DataFrame]:
-        """Returns the function that gives the frame back, once."""
+    def put(self, packed: Packed) -> Callable[[], pl.DataFrame]:
+        """Returns the function that gives the rows back, unpacked, once."""
+        own, shared = packed.own, packed.shared
+        # Polars counts a text column's bytes, but not the 16 that each of its cells takes, null or not.
+        size = int(own.estimated_size()) + 16 * own.height * own.dtypes.count(pl.String())
         with self._lock:
-            if self._in_memory + size <= MEMORY_BYTES:
-                self._in_memory += size
-                return [frame].pop
-        content = frame.write_ipc(None).getbuffer()
+            self.size += size
+            if self.size <= MEMORY_BYTES:
+                held = [packed]
+                return lambda: held.pop().unpacked()
+        content = own.write_ipc(None).getbuffer()
         with self._lock, explained_os_errors("write to", tempfile.gettempdir()):
             start, length = self._on_disk, len(content)
             self._on_disk += length
             self._file.write(content)
             self._file.flush()
-        return lambda: pl.read_ipc(io.BytesIO(os.pread(self._file.fileno(), length, start)))
+        return lambda: Packed(pl.read_ipc(os.pread(self._file.fileno(), length, start)), shared).unpacked()
 
     @cached_property
     def _file(self) -> IO[bytes]:

@@ -7,6 +7,7 @@ import typer
 
 from cx_pipeline.cli import catalog, crawl, demo, fields, find, grok, init, partition, report, run, sql, status
 from cx_pipeline.cli.output import notice
+from cx_pipeline.collector import quick_process
 from cx_pipeline.errors import CxError
 
 app = typer.Typer(
@@ -31,6 +32,7 @@ app.command()(partition.partition)
 
 
 def main() -> None:
+    quick_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

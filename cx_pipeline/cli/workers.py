@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cx_pipeline.builds.result import RunOutcome
+from cx_pipeline.collector import quick_process
 from cx_pipeline.hours import Period
 from cx_pipeline.settings.model import Settings
 
@@ -67,6 +68,7 @@ def _new_executor(settings: Settings, home: Path | None, force: bool) -> "Execut
 
 
 def _start_worker(lock: "Lock", settings: Settings, home: Path | None, force: bool) -> None:
+    quick_process()
     import cx_pipeline.defs.executing  # noqa: F401  (the slow part, so outside the lock)
 
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -1,13 +1,12 @@
 """The settings that suit an archive's applications, as TOML to paste."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from cx_pipeline.crawler.applications import Application, kinds_conflict
 from cx_pipeline.crawler.names import numbered_names
 from cx_pipeline.flatten.fields import EMPTY_LIST
-from cx_pipeline.plain_text import for_json_line
+from cx_pipeline.plain_text import toml_string
 from cx_pipeline.settings.model import BUILT_IN_TABLES
 
 
@@ -21,14 +20,14 @@ def _field_sections(applications: Sequence[Application]) -> Iterator[list[str]]:
         yield [
             "[fields]",
             "# Objects keyed by ids. Their values go to `overflow`.",
-            f"maps = [{', '.join(map(_quoted, maps))}]",
+            f"maps = [{', '.join(map(toml_string, maps))}]",
         ]
     kinds: dict[str, Counter[str]] = defaultdict(Counter)
     for application in applications:
         for path, counts in application.fields.items():
             kinds[path].update({kind: count for kind, count in counts.items() if kind != EMPTY_LIST})
     if conflicts := sorted(path for path, counts in kinds.items() if kinds_conflict(set(counts))):
-        choices = [f"{_quoted(path)} = {_quoted(kinds[path].most_common(1)[0][0])}" for path in conflicts]
+        choices = [f"{toml_string(path)} = {toml_string(kinds[path].most_common(1)[0][0])}" for path in conflicts]
         yield ["[fields.types]", "# The kind that takes the plain column name. Others get a sibling column.", *choices]
 
 
@@ -41,14 +40,10 @@ def _classifiers(applications: Sequence[Application]) -> Iterator[list[str]]:
     names = numbered_names((f"{classification}_lines" for classification, _, _ in users), BUILT_IN_TABLES)
     for name, ((_, field, pattern), using) in zip(names, users.items(), strict=True):
         keys = {"name": name, "field": field, "filter": _only(using), "pattern": pattern}
-        yield ["[[classifiers]]", *(f"{key} = {_quoted(value)}" for key, value in keys.items())]
+        yield ["[[classifiers]]", *(f"{key} = {toml_string(value)}" for key, value in keys.items())]
 
 
 def _only(applications: list[str | None]) -> str:
     literals = ["'" + name.replace("'", "''") + "'" for name in applications if name is not None]
     conditions = [f"applicationname IN ({', '.join(literals)})"] if literals else []
     return " OR ".join(conditions + ["applicationname IS NULL"] * (None in applications))
-
-
-def _quoted(text: str) -> str:
-    return for_json_line(json.dumps(text, ensure_ascii=False))  # which is a TOML string too, and safe in a terminal

@@ -69,15 +69,14 @@ def describe_applications(store: Store, files: Sequence[StoredFile], notes: list
             step = -(-len(batch.rows) * len(chosen) // _MOST_EVENTS)
             # At random, since events often take turns and a fixed step could miss an application altogether.
             rows = batch.rows.sample(len(batch.rows) // step or 1, seed=0) if step > 1 else batch.rows
-            for job in flattener.jobs(rows):
-                for piece in job():
-                    survey.add(piece)
+            for piece in flattener.pieces(rows):
+                survey.add(piece.unpacked())
     return survey.applications()
 
 
 class _Survey:
     def __init__(self) -> None:
-        self._census = Census(FieldSettings(), FieldColumns())
+        self._census = Census(FieldSettings(), FieldColumns(), most_owners=_MOST_EVENTS)
         self._events: Counter[str | None] = Counter()
         self._unparsed: Counter[str | None] = Counter()
         self._paths: dict[str | None, set[str]] = defaultdict(set)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
-from cx_pipeline.flatten.census import Census
+from cx_pipeline.flatten.census import SHARED, Census
 from cx_pipeline.flatten.columns import FieldColumns
 from cx_pipeline.flatten.fields import EMPTY_LIST, Field
 from cx_pipeline.settings.fields import MOST_COLUMNS, FieldSettings
@@ -83,7 +83,7 @@ class Allotment:
         while queues:
             for application, queue in list(queues.items()):
                 field = next((field for field in queue if field not in taken), None)
-                if field is None or free <= 0 or held[application] >= (self._share or 0):
+                if field is None or free <= 0 or (application != SHARED and held[application] >= (self._share or 0)):
                     del queues[application]
                     continue
                 taken.add(field)

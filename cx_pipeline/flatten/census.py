@@ -13,12 +13,18 @@ from cx_pipeline.flatten.fields import EXACT_IN_DOUBLE, ROW, Field, field_keys, 
 from cx_pipeline.flatten.id_keys import growing_objects, has_id_key
 from cx_pipeline.settings.fields import FieldSettings
 
-_MOST_ENTRIES = 200_000
+SHARED = "\0many applications"
+"""Stands for the application of a field that many use. Counting it for each would cost more than decoding it."""
+
+_MOST_FIELDS = 200_000
 _FIRST_REVIEW = 20_000
+
+_Count = tuple[str | None, str, int, int]
+"""Application, field key, number of values, and a row that tells rare fields apart by where they began."""
 
 
 @dataclass(slots=True)
-class Tally:
+class _Tally:
     values: int
     first_event: int
 
@@ -26,14 +32,16 @@ class Tally:
 class Census:
     """Thread-safe. Fields that are bound for `overflow` whatever their count are left out."""
 
-    def __init__(self, settings: FieldSettings, columns: FieldColumns) -> None:
+    def __init__(self, settings: FieldSettings, columns: FieldColumns, most_owners: int = 32) -> None:
+        """A field that more than `most_owners` applications use in one piece is counted as SHARED."""
         self._settings = settings
         self._columns = columns
+        self._most_owners = most_owners
         self._lock = threading.Lock()
         self._events = 0
         self._entries = 0
         self._next_review = _FIRST_REVIEW
-        self._tallies: dict[str | None, dict[str, Tally]] = defaultdict(dict)
+        self._tallies: dict[str | None, dict[str, _Tally]] = defaultdict(dict)
         self._wanted: set[str] = set()
         self.id_keyed: set[str] = set()
         self.large_longs: set[str] = set()
@@ -41,14 +49,17 @@ class Census:
 
     def add(self, piece: pl.DataFrame) -> set[str]:
         """Returns the keys of the piece's fields that may have a column."""
-        counts, large_longs = list(_count(piece)), list(_large_longs(piece))
+        fields = {key: column for key in field_keys(piece) if (column := piece[key]).null_count() < len(piece)}
+        cells = rare_cells(piece)
+        counts = list(self._count(piece, fields, cells))
+        large_longs = list(_large_longs(fields, cells))
         with self._lock:
             for application, key, values, row in counts:
                 tallies = self._tallies[application]
                 if tally := tallies.get(key):
                     tally.values += values
                 elif self._is_wanted(key):
-                    tallies[key] = Tally(values, self._events + row)
+                    tallies[key] = _Tally(values, self._events + row)
                     self._entries += 1
             self.large_longs.update(Field.from_key(key).path for key in large_longs if key in self._wanted)
             self._events += len(piece)
@@ -66,6 +77,30 @@ class Census:
                 for application, tallies in self._tallies.items()
             }
 
+    def _count(self, piece: pl.DataFrame, fields: dict[str, pl.Series], cells: pl.DataFrame | None) -> Iterator[_Count]:
+        applications, shared = piece["applicationname"], self._tallies.get(SHARED, {})
+        one_application = applications.eq_missing(applications[0]).all()
+        to_group = []
+        for key, values in fields.items():
+            if one_application or key in shared:
+                yield SHARED if key in shared else applications[0], key, len(values) - values.null_count(), 0
+            else:
+                to_group.append(key)
+        if to_group:
+            wide = piece.group_by("applicationname").agg(pl.col(to_group).count())
+            counts = wide.unpivot(index="applicationname", variable_name="field", value_name="values")
+            yield from self._pooled(counts.filter(pl.col("values") > 0).with_columns(row=0))
+        if cells is not None:
+            grouped = cells.group_by(applications[cells[ROW]], "field", maintain_order=True)
+            yield from self._pooled(grouped.agg(pl.len().alias("values"), pl.min(ROW)))
+
+    def _pooled(self, counts: pl.DataFrame) -> Iterator[_Count]:
+        if len(counts) > self._most_owners:
+            is_shared = pl.len().over("field") > self._most_owners
+            owner = pl.when(is_shared).then(pl.lit(SHARED)).otherwise("applicationname")
+            counts = counts.group_by(owner, "field", maintain_order=True).agg(pl.sum("values"), pl.min(ROW))
+        return counts.iter_rows()
+
     def _is_wanted(self, key: str) -> bool:
         if key in self._wanted:
             return True
@@ -74,7 +109,7 @@ class Census:
             return False
         if not (self._columns.of_path(path) or self._settings.is_promoted(path)):
             keyed_by_id = has_id_key(path) or any(is_within(path, parent) for parent in self.id_keyed - {path})
-            if keyed_by_id or len(self._wanted) >= _MOST_ENTRIES:
+            if keyed_by_id or len(self._wanted) >= _MOST_FIELDS:
                 return False
         self._wanted.add(key)
         return True
@@ -92,25 +127,11 @@ class Census:
             self._entries = sum(map(len, self._tallies.values()))
 
 
-def _count(piece: pl.DataFrame) -> Iterator[tuple[str | None, str, int, int]]:
-    """Application, field key, number of values, and a row that tells rare fields apart by where they began."""
-    applications, keys = piece["applicationname"], field_keys(piece)
-    if applications.eq_missing(applications[0]).all():
-        for key in keys:
-            if values := len(piece) - piece[key].null_count():
-                yield applications[0], key, values, 0
-    elif keys:
-        counts = piece.group_by("applicationname").agg(pl.col(keys).count()).unpivot(index="applicationname")
-        yield from counts.filter(pl.col("value") > 0).with_columns(row=0).iter_rows()
-    if (cells := rare_cells(piece)) is not None:
-        grouped = cells.group_by(applications[cells[ROW]], "field", maintain_order=True)
-        yield from grouped.agg(pl.len(), pl.col(ROW).min()).iter_rows()
-
-
-def _large_longs(piece: pl.DataFrame) -> Iterator[str]:
-    if longs := [key for key in field_keys(piece) if key.startswith("long:")]:
-        exact = piece.select(pl.col(longs).is_between(-EXACT_IN_DOUBLE, EXACT_IN_DOUBLE).all())
-        yield from (key for key, is_exact in exact.row(0, named=True).items() if not is_exact)
-    if (cells := rare_cells(piece)) is not None:
+def _large_longs(fields: dict[str, pl.Series], cells: pl.DataFrame | None) -> Iterator[str]:
+    for key, values in fields.items():
+        extremes = (values.min(), values.max()) if key.startswith("long:") else ()
+        if any(isinstance(extreme, int) and abs(extreme) > EXACT_IN_DOUBLE for extreme in extremes):
+            yield key
+    if cells is not None:
         inexact = ~pl.col("text").cast(pl.Int64, strict=False).is_between(-EXACT_IN_DOUBLE, EXACT_IN_DOUBLE)
         yield from cells.filter(pl.col("field").str.starts_with("long:") & inexact)["field"]

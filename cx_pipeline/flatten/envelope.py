@@ -35,12 +35,14 @@ class EnvelopeDecoder:
                 text = _as_text(columns[key], field.kind)
                 candidates[name][key] = read_timestamps(text) if name == "timestamp" else text
         for name in self._names.values():
-            fixed = pl.Series(dtype=FIXED_COLUMNS[name]).clear(len(texts))
+            fixed = None
             for key, won in self._winners(candidates[name], texts).items():
-                fixed = won.fill_null(fixed) if fixed.null_count() < len(fixed) else won
+                fixed = won if fixed is None else won.fill_null(fixed)
                 original = columns.pop(key)
                 if won.null_count() > original.null_count():
                     columns[key] = _only(original, won.is_null())
+            if fixed is None:
+                fixed = pl.Series(dtype=FIXED_COLUMNS[name]).clear(len(texts))
             columns[name] = _normal_severity(fixed) if name == "severity" else fixed
         return pl.DataFrame([values.alias(name) for name, values in columns.items()])
 

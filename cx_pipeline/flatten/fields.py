@@ -54,7 +54,7 @@ def rare_cells(frame: pl.DataFrame) -> pl.DataFrame | None:
     parts = [
         frame[name].to_frame(RARE).with_row_index(ROW).drop_nulls().explode(RARE).unnest(RARE)
         for name in frame.columns
-        if name.startswith(RARE)
+        if name.startswith(RARE) and frame[name].null_count() < len(frame)
     ]
     return pl.concat(parts) if parts else None
 

@@ -111,9 +111,12 @@ class Snapshot:
         partitions = dict.fromkeys(self.partitions, pl.String())
         if not keys:
             return pl.LazyFrame(schema={**self.schema, **partitions})
-        return self._scan(
-            keys, schema=self.schema, hive_partitioning=True, hive_schema=partitions, missing_columns="insert"
+        # Polars takes every name=value folder of the path for a partition, even those above the table.
+        above = {folder.partition("=")[0]: pl.String() for folder in self.table.store.url.split("/") if "=" in folder}
+        rows = self._scan(
+            keys, schema=self.schema, hive_partitioning=True, hive_schema=above | partitions, missing_columns="insert"
         )
+        return rows.select(*self.schema, *partitions) if above else rows
 
     def scan_file(self, key: str) -> pl.LazyFrame:
         """One file, with only the columns that it holds: far cheaper to read whole than a wide table's."""

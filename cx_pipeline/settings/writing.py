@@ -1,9 +1,9 @@
 """Writes a first settings file."""
 
-import json
 from pathlib import Path
 from string import Template
 
+from cx_pipeline.plain_text import toml_string
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import Location, S3Connection
 
@@ -15,7 +15,7 @@ def settings_text(settings: Settings, folder: Path) -> str:
 
     def place(location: Location | None) -> str:
         path = Path(location or "")
-        return _quoted(str(path.relative_to(folder) if path.is_relative_to(folder) else location))
+        return toml_string(str(path.relative_to(folder) if path.is_relative_to(folder) else location))
 
     return Template(Path(__file__).with_name("template.toml").read_text(encoding="utf-8")).substitute(
         source=place(settings.source),
@@ -28,10 +28,6 @@ def settings_text(settings: Settings, folder: Path) -> str:
 
 def _connection(connection: S3Connection) -> str:
     return "\n".join(
-        f"{key} = {_quoted(value)}" if (value := getattr(connection, key)) else f"# {key} = {_quoted(example)}"
+        f"{key} = {toml_string(value)}" if (value := getattr(connection, key)) else f"# {key} = {toml_string(example)}"
         for key, example in _EXAMPLES.items()
     )
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)  # JSON's strings are also TOML's

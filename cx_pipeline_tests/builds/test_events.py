@@ -11,7 +11,6 @@ import pytest
 from deltalake import DeltaTable
 
 import cx_pipeline as cx
-from cx_pipeline.archive import reading
 from cx_pipeline.archive.listing import COLUMNS
 from cx_pipeline.builds import events_writer, spool
 from cx_pipeline.flatten.schema import FIXED_COLUMNS
@@ -89,7 +88,7 @@ def test_the_archive_is_found_below_a_bucket(any_site, prefix):
 
 
 def test_a_large_hour_goes_through_the_spool_and_splits_by_size(site, monkeypatch):
-    monkeypatch.setattr(reading, "BATCH_BYTES", 100_000)
+    monkeypatch.setattr(events_writer, "BATCHES_BYTES", 100_000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 100_000)
     monkeypatch.setattr(events_writer, "FILE_BYTES", 500_000)
     for name in range(40):

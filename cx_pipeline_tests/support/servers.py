@@ -44,9 +44,9 @@ def running(command, **options):
 
 
 @contextmanager
-def moto_server(module="moto.server"):
-    """In a process of its own: deltalake holds the GIL during some requests, which would stall a thread."""
+def moto_server(module="moto.server", seconds=60):
+    """In a process of its own, so that it takes no time from the code under test."""
     port = free_port()
     with running([sys.executable, "-m", module, "-H", "127.0.0.1", "-p", port]):
-        wait_until(lambda: is_listening(port), "moto")
+        wait_until(lambda: is_listening(port), "moto", seconds)
         yield f"http://127.0.0.1:{port}"

@@ -1,141 +1,124 @@
-"""Sends each document down the fastest path that is exact for it, learning the paths as documents arrive."""
+"""Sends each document down the fastest path that is exact for it."""
 
 import threading
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Hashable, Iterator, Mapping
 
 import polars as pl
 
-from cx_pipeline.flatten.decoding.repeats import Cut, distinct_values, find_cut
-from cx_pipeline.flatten.decoding.rows import decode_rows, frame_of
-from cx_pipeline.flatten.decoding.shapes import Outline, learn_shapes, outline_of
-from cx_pipeline.flatten.decoding.strict_json import parse_objects
-from cx_pipeline.flatten.decoding.vectorised import ShapeDecoder, slices
-from cx_pipeline.flatten.fields import RARE, ROW
+from cx_pipeline.flatten.decoding.guard import Braces
+from cx_pipeline.flatten.decoding.learning import Learner, sample, slices
+from cx_pipeline.flatten.decoding.repeats import Cut, Repeats, find_cut
+from cx_pipeline.flatten.decoding.rows import decode_rows
+from cx_pipeline.flatten.decoding.vectorised import ShapeDecoder
+from cx_pipeline.flatten.fields import ROW, spread
+from cx_pipeline.flatten.packed import Packed
 
 FEWEST_VECTORISED = 400
 """For fewer rows, the row parser is done before a shape is learnt and compiled."""
 
-_SAMPLE_ROWS = 128
-_SAMPLE_BYTES = 1 << 20
-_MOST_OUTLINES = 2048
+_MOST_VECTORISED = 24_000  # larger buffers go back to the system, and cost page faults each time
+_CUT_SAMPLE_ROWS = 512
+_MOST_LEARNERS = 256
 _ROW_PARSER_ROWS = 4096
-_ROW_PARSER_BYTES = 4 << 20
+_ROW_PARSER_BYTES = 3 << 20
+
+_Decoding = Generator[Packed, None, pl.DataFrame]
+"""Yields what it decodes, and returns the documents that are left."""
 
 
 class Decoder:
-    """For one stream of documents that resemble each other, such as an application's payloads. Thread-safe."""
+    """For the documents of one root. It learns as batches arrive, and is thread-safe."""
 
     def __init__(self, root: str, envelope_paths: Collection[str] = ()) -> None:
         """The fields at `envelope_paths` (lower case) always get columns, and keep 4 and 4.0 apart."""
         self._root = root
         self._envelope_paths = envelope_paths
         self._lock = threading.Lock()
-        self._cut: Cut | None = None
-        self._cut_chosen = False
-        self._outlines: Counter[Outline] = Counter()
-        self._shapes: list[ShapeDecoder] = []
-        self._failed_lessons = 0
-        self._lessons_to_skip = 0
+        self._cuts: list[Cut | None] = [None] if envelope_paths else []
+        self._learners: dict[Hashable, Learner] = {}
 
-    def decode(self, texts: pl.Series) -> list[pl.DataFrame]:
-        """Frames that hold each text once, with its position in the column `row`."""
-        waiting = pl.DataFrame({"text": texts}).with_row_index(ROW)
-        frames: list[pl.DataFrame] = []
-        if len(texts) >= FEWEST_VECTORISED:
-            waiting = self._decode_vectorised(waiting, frames)
-        frames.extend(self._decode_rows(waiting))
-        return frames
+    def decode(self, texts: pl.Series, groups: Mapping[Hashable, pl.Series] | None = None) -> Iterator[Packed]:
+        """Frames that hold each text once, with its position in the column `row`.
+
+        `groups` divides the positions among streams of alike documents. A frame keeps the order that they give.
+        """
+        documents = pl.DataFrame({"text": texts, "varying": texts}).with_row_index(ROW)
+        streams = groups or {None: documents[ROW]}
+        if len(texts) < FEWEST_VECTORISED:
+            yield from self._decode_rows(documents[pl.concat(streams.values())])
+            return
+        repeats = None
+        if cut := self._choose_cut(texts):
+            varying, repeating = cut.split(texts).get_columns()
+            repeats = Repeats(cut, repeating, self._root)
+            documents = documents.with_columns(varying=varying, repeated=repeats.positions)
+        missed = []
+        for group, rows in streams.items():
+            for part in _even_parts(rows):
+                missed.append((yield from _decode_stream(documents[part], self._learner(group), repeats)))
+        yield from self._decode_rows(pl.concat(missed))
 
     def decode_in_order(self, texts: pl.Series) -> pl.DataFrame:
         """One frame, row for row."""
-        frames = self.decode(texts)
+        frames = [packed.unpacked() for packed in self.decode(texts)]
         whole = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal").sort(ROW)
         return whole.drop(ROW)
 
-    def _decode_rows(self, waiting: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    def _decode_rows(self, waiting: pl.DataFrame) -> Iterator[Packed]:
         start = 0
         for texts in slices(waiting["text"], _ROW_PARSER_BYTES, _ROW_PARSER_ROWS):
-            yield decode_rows(texts, self._root, self._envelope_paths).hstack([waiting[ROW].slice(start, len(texts))])
+            frame = decode_rows(texts, self._root, self._envelope_paths)
+            yield Packed(frame.hstack([waiting[ROW].slice(start, len(texts))]))
             start += len(texts)
-
-    def _decode_vectorised(self, waiting: pl.DataFrame, frames: list[pl.DataFrame]) -> pl.DataFrame:
-        """Adds to `frames`, and returns the rows that are left."""
-        halves = _Halves(waiting, self._choose_cut(waiting["text"]), self._root)
-        shapes = self._shapes
-        halves.decode_with(shapes, frames)
-        while (left := len(halves.waiting)) >= FEWEST_VECTORISED and self._learn(halves.waiting["varying"], shapes):
-            shapes = self._shapes
-            halves.decode_with(shapes, frames)
-            if len(halves.waiting) * 4 > left * 3:
-                self._failed_lessons += 1
-                self._lessons_to_skip = 2**self._failed_lessons
-        return halves.waiting
 
     def _choose_cut(self, texts: pl.Series) -> Cut | None:
         with self._lock:
-            if not self._cut_chosen and not self._envelope_paths:
-                self._cut, self._cut_chosen = find_cut(_sample(texts)), True
-            return self._cut
+            if not self._cuts:
+                self._cuts.append(find_cut(sample(texts, _CUT_SAMPLE_ROWS)))
+            return self._cuts[0]
 
-    def _learn(self, missed: pl.Series, tried: list[ShapeDecoder]) -> bool:
-        """True when there are shapes other than those tried."""
+    def _learner(self, group: Hashable) -> Learner:
         with self._lock:
-            if self._shapes is not tried:
-                return True
-            if self._lessons_to_skip or len(self._outlines) > _MOST_OUTLINES:
-                self._lessons_to_skip = max(0, self._lessons_to_skip - 1)
-                return False
-            self._outlines.update(filter(None, map(outline_of, filter(None, parse_objects(_sample(missed))))))
-            shapes = learn_shapes(self._outlines, mix_numbers=not self._envelope_paths)
-            self._shapes = [ShapeDecoder(shape, self._root) for shape in shapes]
-            return True
+            key = group if group in self._learners or len(self._learners) < _MOST_LEARNERS else None
+            if key not in self._learners:
+                braces = cut.braces if (cut := self._cuts[0]) else Braces()
+                self._learners[key] = Learner(self._root, mix_numbers=not self._envelope_paths, braces=braces)
+            return self._learners[key]
 
 
-class _Halves:
-    """Documents on their way through the shapes, each cut into a varying and a repeating half."""
-
-    def __init__(self, documents: pl.DataFrame, cut: Cut | None, root: str) -> None:
-        self._repeated: pl.DataFrame | None = None
-        if cut is None:
-            self.waiting = documents.with_columns(varying="text")
-            return
-        varying, repeating = cut.split(documents["text"])
-        distinct, positions = distinct_values(repeating)
-        objects = cut.as_objects(distinct)
-        self._parsed = parse_objects(objects)
-        self._repeated = frame_of([parsed or {} for parsed in self._parsed], objects, root)
-        self._repeated.columns = [
-            f"{name}_repeated" if name.startswith(RARE) else name for name in self._repeated.columns
-        ]
-        self.waiting = documents.hstack([varying.alias("varying"), positions.alias("repeated")])
-
-    def decode_with(self, shapes: list[ShapeDecoder], frames: list[pl.DataFrame]) -> None:
-        for shape in shapes:
-            if len(self.waiting) * 4 < FEWEST_VECTORISED:
-                return
-            accepted, frame = shape.decode(self._candidates(shape))
-            if frame.height:
-                taken = self.waiting.filter(accepted)
-                if self._repeated is not None and self._repeated.width:
-                    repeated = self._repeated[taken["repeated"]]
-                    frame = frame.hstack([column for column in repeated if column.null_count() < len(column)])
-                frames.append(frame.hstack([taken[ROW]]))
-                self.waiting = self.waiting.filter(~accepted)
-
-    def _candidates(self, shape: ShapeDecoder) -> pl.Series:
-        """The varying halves; null where the other half is no object or may repeat one of the shape's keys."""
-        if self._repeated is None:
-            return self.waiting["varying"]
-        unfit = [
-            index for index, parsed in enumerate(self._parsed) if not (parsed and shape.top_keys.isdisjoint(parsed))
-        ]
-        if not unfit:
-            return self.waiting["varying"]
-        return self.waiting.select(pl.when(pl.col("repeated").is_in(unfit)).then(None).otherwise("varying")).to_series()
+def _even_parts(rows: pl.Series) -> Iterator[pl.Series]:
+    parts = -(-len(rows) // _MOST_VECTORISED)
+    return (rows[len(rows) * part // parts : len(rows) * (part + 1) // parts] for part in range(parts))
 
 
-def _sample(texts: pl.Series) -> pl.Series:
-    # At random: every nth row could fall in step with a rota of event types.
-    sample = texts.sample(min(_SAMPLE_ROWS, len(texts)), seed=0)
-    return next(slices(sample, _SAMPLE_BYTES))
+def _decode_stream(waiting: pl.DataFrame, learner: Learner, repeats: Repeats | None) -> _Decoding:
+    shapes = learner.shapes
+    waiting = yield from _decode_with(shapes, waiting, repeats)
+    while (missed := len(waiting)) >= FEWEST_VECTORISED and learner.learn(waiting["varying"], shapes):
+        shapes = learner.shapes
+        waiting = yield from _decode_with(shapes, waiting, repeats)
+        if len(waiting) * 4 > missed * 3:
+            learner.back_off()
+    return waiting
+
+
+def _decode_with(shapes: list[ShapeDecoder], waiting: pl.DataFrame, repeats: Repeats | None) -> _Decoding:
+    for shape in shapes:
+        if len(waiting) * 4 < FEWEST_VECTORISED:
+            break
+        candidates = waiting["varying"]
+        if repeats and (unfit := repeats.unfit_beside(shape.top_keys)):
+            candidates = candidates.set(waiting["repeated"].is_in(unfit).fill_null(False), None)
+        frame = shape.decode(candidates)
+        if frame.height:
+            positions = frame.drop_in_place(ROW)
+            if len(positions) == len(waiting):
+                taken, waiting = waiting, waiting.clear()
+            else:
+                taken, waiting = (
+                    waiting[positions],
+                    waiting.filter(spread(positions, positions, len(waiting)).is_null()),
+                )
+            own = taken[[ROW, "repeated"] if repeats else [ROW]].hstack(frame.get_columns())
+            yield Packed(own, {"repeated": repeats.frame} if repeats else {})
+    return waiting

@@ -7,15 +7,20 @@ then the document was valid and is their union.
 
 import re
 from collections import Counter
+from collections.abc import Set
 from dataclasses import dataclass
 
 import polars as pl
 
+from cx_pipeline.flatten.decoding.guard import Braces
+from cx_pipeline.flatten.decoding.rows import frame_of
 from cx_pipeline.flatten.decoding.strict_json import parse_objects
+from cx_pipeline.flatten.fields import RARE
 
-_FEWEST_BYTES_SAVED = 64
-_MOST_SEEN_ONCE = 0.25  # the share of a sample that is unique estimates the share that will be new
-_FIRST_KEYS = 64
+_FEWEST_BYTES_SAVED = 48
+_MOST_SEEN_ONCE = 0.15  # the share of a sample that is unique estimates the share that will be new
+_PARSED_SAMPLES = 32
+_MOST_MARKERS = 16
 _NO_FIRST_MEMBER = r"^[ \t\r\n]*\{[ \t\r\n]*,"
 
 
@@ -25,53 +30,88 @@ class Cut:
     """A comma and the key after it, as the documents spell them."""
     tail_repeats: bool
 
-    def split(self, texts: pl.Series) -> tuple[pl.Series, pl.Series]:
-        """The varying half as an object, and the repeating half. Without the marker: the whole text, and null."""
+    @property
+    def braces(self) -> Braces:
+        """What the varying half lacks. The repeating half lacks the other brace."""
+        return Braces(closing="}") if self.tail_repeats else Braces(opening="{")
+
+    def split(self, texts: pl.Series) -> pl.DataFrame:
+        """`varying` and `repeating`. A text without the marker is all `varying`, less that brace, or else null."""
         text, comma = pl.col("text"), pl.col("comma")
         head, tail = text.str.head(comma), text.str.slice(comma + 1)
-        varying, repeating = (head + "}", tail) if self.tail_repeats else ("{" + tail, head)
-        commas = texts.str.find(self.marker, literal=True)
-        if self.tail_repeats and (headless := texts.str.contains(_NO_FIRST_MEMBER)).any():
-            commas = commas.set(headless.fill_null(False), None)
-        if commas.has_nulls():
+        found = pl.DataFrame({"text": texts}).with_columns(comma=text.str.find(self.marker, literal=True))
+        if self.tail_repeats:
+            varying, repeating = head, tail
+            uncut = pl.when(text.str.ends_with("}")).then(text.str.strip_suffix("}"))
+            if (headless := texts.str.contains(_NO_FIRST_MEMBER)).any():
+                varying = pl.when(~headless).then(head)
+        else:
+            varying, repeating = tail, head
+            uncut = pl.when(text.str.starts_with("{")).then(text.str.strip_prefix("{"))
+        if found["comma"].has_nulls():
             varying, repeating = (
-                pl.when(comma.is_null()).then(text).otherwise(varying),
+                pl.when(comma.is_null()).then(uncut).otherwise(varying),
                 pl.when(comma >= 0).then(repeating),
             )
-        halves = pl.DataFrame({"text": texts, "comma": commas}).select(varying=varying, repeating=repeating)
-        return halves["varying"], halves["repeating"]
+        return found.select(varying=varying, repeating=repeating)
 
-    def as_objects(self, repeating: pl.Series) -> pl.Series:
-        return "{" + repeating if self.tail_repeats else repeating + "}"
+
+def completed(texts: pl.Series, braces: Braces) -> pl.Series:
+    return braces.opening + texts + braces.closing
+
+
+class Repeats:
+    """The distinct repeating halves of some documents, decoded."""
+
+    def __init__(self, cut: Cut, halves: pl.Series, root: str) -> None:
+        distinct, self.positions = distinct_values(halves)
+        objects = "{" + distinct if cut.tail_repeats else distinct + "}"
+        parsed = [document or {} for document in parse_objects(objects)]
+        self.frame = frame_of(parsed, objects, root).rename(
+            lambda name: f"{name}_repeated" if name.startswith(RARE) else name
+        )
+        self._by_keys: dict[tuple[str, ...], list[int]] = {}
+        for position, document in enumerate(parsed):
+            self._by_keys.setdefault(tuple(document), []).append(position)
+
+    def unfit_beside(self, keys: Set[str]) -> list[int]:
+        """The positions of the halves that are no object, or that have one of the keys."""
+        unfit = (positions for own, positions in self._by_keys.items() if not own or not keys.isdisjoint(own))
+        return [position for positions in unfit for position in positions]
 
 
 def find_cut(sample: pl.Series) -> Cut | None:
     """The cut that saves the most bytes, if any is worth making."""
-    pairs = [(text, parsed) for text, parsed in zip(sample, parse_objects(sample), strict=True) if parsed]
-    texts = [text for text, _ in pairs]
-    uses = Counter(key for _, parsed in pairs for key in parsed)
+    texts: list[str] = sample.drop_nulls().to_list()
+    few = sample.drop_nulls().head(_PARSED_SAMPLES)
+    markers = Counter(
+        match[0]
+        for text, parsed in zip(few, parse_objects(few), strict=True)
+        for key in [*(parsed or ())][1:]
+        if (match := re.search(rf',\s*"{re.escape(key)}"\s*:', text))
+    )
     savings = {}
-    for key, count in uses.most_common(_FIRST_KEYS):
-        spelled = count * 2 > len(texts) and _marker(key, texts)
-        if spelled:
-            halves = [text.partition(spelled) for text in texts if spelled in text]
-            for side, tail_repeats in (0, False), (2, True):
-                seen = Counter(half[side] for half in halves)
-                if sum(count == 1 for count in seen.values()) <= _MOST_SEEN_ONCE * len(halves):
-                    savings[Cut(spelled, tail_repeats)] = sum(len(half) * (count - 1) for half, count in seen.items())
+    for marker, _ in markers.most_common(_MOST_MARKERS):
+        halves = [text.partition(marker) for text in texts if marker in text]
+        for side, tail_repeats in (0, False), (2, True):
+            seen = Counter(half[side] for half in halves)
+            if Counter(seen.values())[1] <= _MOST_SEEN_ONCE * len(halves):
+                savings[Cut(marker, tail_repeats)] = sum(len(half) * (count - 1) for half, count in seen.items())
+    valid = sum(parsed is not None for parsed in parse_objects(few))
     for cut in sorted(savings, key=lambda cut: -savings[cut]):
-        # The first such key may be a nested one, which leaves halves that do not parse.
-        if savings[cut] >= _FEWEST_BYTES_SAVED * len(texts) and all(parse_objects(cut.split(pl.Series(texts))[0])):
+        if savings[cut] < _FEWEST_BYTES_SAVED * len(texts):
+            break
+        # The marker may first occur in a nested object, which leaves halves that do not parse.
+        if (
+            sum(parsed is not None for parsed in parse_objects(completed(cut.split(few)["varying"], cut.braces)))
+            >= valid
+        ):
             return cut
     return None
 
 
-def _marker(key: str, texts: list[str]) -> str | None:
-    pattern = re.compile(rf',\s*"{re.escape(key)}"\s*:')
-    return next((match[0] for text in texts[:4] if (match := pattern.search(text))), None)
-
-
 def distinct_values(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The distinct texts, and each row's position among them; null for a null text."""
-    distinct = texts.drop_nulls().unique(maintain_order=True)
-    return distinct, texts.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
+    categories = pl.Categories.random()
+    coded = texts.cast(pl.Categorical(categories))
+    return categories.to_series(), coded.to_physical()

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 import polars as pl
 
+from cx_pipeline.collector import collector_paused
 from cx_pipeline.field_paths import step
 from cx_pipeline.flatten.decoding.strict_json import Document, parse_objects
 from cx_pipeline.flatten.fields import DTYPES, LONG_RANGE, RARE, ROW, Field, from_json, kind_of, lists_by_row, spread
@@ -33,11 +34,12 @@ def decode_rows(texts: pl.Series, root: str, always_columns: Collection[str] = (
 
     `always_columns` are lower-case paths that must not be listed as rare.
     """
-    return frame_of(parse_objects(texts), texts, root, always_columns)
+    with collector_paused():
+        return frame_of(parse_objects(texts), texts, root, always_columns)
 
 
 def frame_of(
-    documents: list[Document | None], texts: pl.Series, root: str, always_columns: Collection[str] = ()
+    documents: Sequence[Document | None], texts: pl.Series, root: str, always_columns: Collection[str] = ()
 ) -> pl.DataFrame:
     height = len(documents)
     columns = []
@@ -58,7 +60,7 @@ def frame_of(
     return pl.DataFrame(columns or None, height=height)
 
 
-def _without_nulls(rows: Sequence[int], values: list[Any]) -> tuple[Sequence[int], list[Any]]:
+def _without_nulls(rows: Sequence[int], values: Sequence[Any]) -> tuple[Sequence[int], list[Any]]:
     present = list(map(is_not, values, repeat(None)))
     return list(compress(rows, present)), list(compress(values, present))
 

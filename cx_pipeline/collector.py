@@ -1,0 +1,24 @@
+"""Keeps the garbage collector out of imports, parsing and exit, where it takes time and frees nothing."""
+
+import atexit
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work that makes many objects and no cycles."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def quick_process() -> None:
+    """For our own processes only, never a user's: fewer collections, and none at exit."""
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
