@@ -7,6 +7,7 @@ import polars as pl
 from cx_pipeline.builds.selection import Selection
 from cx_pipeline.errors import SettingsError, UsageError, did_you_mean
 from cx_pipeline.field_paths import ROOTS, normalise_path
+from cx_pipeline.flatten.fields import EXACT_IN_DOUBLE
 from cx_pipeline.flatten.resolver import Resolver, is_field_column
 
 _ROOT = "|".join(ROOTS)
@@ -28,6 +29,18 @@ _NEIGHBOURS = {
         rf"(?:\b[\d.]+{_COMPARED}|(?:[-+*/%<]|(?<!<)>|[<>]=|\bbetween)\s*)",
     ),
 }
+# Brackets, and calls whose result is of their arguments' kind. A field in them is read by what stands outside.
+_OPENING = re.compile(
+    r"(?:\b(?:coalesce|ifnull|nullif|greatest|least|abs|round|floor|ceil)\s*\((?:[^()]*,)?"
+    r"|(?P<keyword>(?:^|[^\w\s]|\b(?:and|or|not|between))\s*)\()\s*$",
+    re.IGNORECASE,
+)
+_CLOSING = re.compile(r"\s*(?:,[^()]*)?\)")
+_LOWER_BOUND = re.compile(r"\bbetween\s+('(?:[^']|'')*'|\S+)\s+and\s*$", re.IGNORECASE)
+_CONDITION_STARTS = re.compile(r"(?:^|\b(?:and|or|not))[\s(]*$", re.IGNORECASE)
+_CONDITION_ENDS = re.compile(r"[\s)]*(?:$|(?:and|or)\b)", re.IGNORECASE)
+_EQUALS_AFTER = re.compile(r"\s*(?:(?:==?|<>|!=)\s*-?\d+|(?:not\s+)?in\s*\([-\d\s,]*\))", re.IGNORECASE)
+_EQUALS_BEFORE = re.compile(r"(?<![\w.])\d+\s*(?:==?|<>|!=)\s*$")
 
 
 def filtered(selection: Selection, condition: str | None, owner: str) -> pl.LazyFrame:
@@ -59,8 +72,11 @@ def _with_fields_named(condition: str, schema: pl.Schema, resolver: Resolver) ->
         path, column = term["path"], term["column"]
         if "overflow" not in schema or not (path or (column and is_field_column(column) and column not in schema)):
             return term[0]
-        reading = _reading(condition[: term.start()], condition[term.end() :])
+        before, after = condition[: term.start()], condition[term.end() :]
+        reading = _reading(before, after)
         if path:
+            if reading == "number":
+                _check_exact(path, before, after)
             read = {"text": resolver.text, "boolean": resolver.boolean, "number": resolver.number}[reading or "text"]
             values = read(normalise_path(path))
         else:
@@ -77,4 +93,16 @@ def _reading(before: str, after: str) -> str | None:
     for reading, (follows, precedes) in _NEIGHBOURS.items():
         if re.match(follows, after, re.IGNORECASE) or re.search(f"{precedes}$", before, re.IGNORECASE):
             return reading
-    return None
+    if (opening := _OPENING.search(before)) and (closing := _CLOSING.match(after)):
+        return _reading(before[: opening.start()] + (opening["keyword"] or ""), after[closing.end() :])
+    if lower_bound := _LOWER_BOUND.search(before):
+        return "text" if lower_bound[1].startswith("'") else "number"
+    return "boolean" if _CONDITION_STARTS.search(before) and _CONDITION_ENDS.match(after) else None
+
+
+def _check_exact(path: str, before: str, after: str) -> None:
+    """A field's numbers are read as doubles, in which a long id would equal its neighbours."""
+    tests = _EQUALS_AFTER.match(after), _EQUALS_BEFORE.search(before)
+    for number in (number for test in tests if test for number in re.findall(r"\d+", test[0])):
+        if int(number) >= EXACT_IN_DOUBLE:
+            raise UsageError(f"{number} is too long to compare exactly with {path}, unless it is in quotes")
