@@ -10,6 +10,7 @@ from typing import Self
 from cx_pipeline.errors import UsageError
 
 ONE_HOUR = timedelta(hours=1)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _HOUR_OR_DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[Tt -](\d\d)(?::00){0,2}[Zz]?)?", re.ASCII)
 _DURATION = re.compile(r"(\d{1,9})\s*([smhdw])", re.ASCII | re.IGNORECASE)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -84,6 +85,11 @@ PeriodLike = Period | datetime | date | str
 def partition_folder(team: str, period: Period) -> str:
     """The folder of one team's hour or day, in the archive and in every table."""
     return "/".join(f"{name}={value}" for name, value in ({"team_id": team} | period.partition).items())
+
+
+def partition_of(key: str) -> dict[str, str]:
+    """The names and values of the folders in a file's key below the archive or a table."""
+    return {name: value for name, _, value in (folder.partition("=") for folder in key.split("/")[:-1])}
 
 
 def team_of(key: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from cx_pipeline.builds.exports import connected_export, folders_table
 from cx_pipeline.builds.pipeline import EVENTS, Pipeline
 from cx_pipeline.builds.selection import read_table
 from cx_pipeline.builds.tables import derivations
@@ -24,7 +25,7 @@ from cx_pipeline.catalog.tables import (
     with_projection,
 )
 from cx_pipeline.errors import SettingsError
-from cx_pipeline.hours import Hour, HourRange
+from cx_pipeline.hours import Hour, HourRange, partition_of
 from cx_pipeline.lake.table import Table
 from cx_pipeline.partitioner.export import Export
 
@@ -102,15 +103,14 @@ def _listings(pipeline: Pipeline, hours: HourRange, teams: Collection[str]) -> I
     yield _Listing(raw_table(prefix + _RAW, archive), partial(archive_folders, archive, hours))
     yield _Listing(delta_table(prefix + EVENTS, pipeline.events))
     for derivation in derivations(settings):
-        name, table = derivation.name, derivation.table(pipeline)
-        if name in settings.exports:
-            export = Export(name, settings.exports[name], settings.lake_s3)
-            yield _Listing(
-                parquet_table(prefix + name, export.location, export.arrow_schema, export.partition_columns),
-                partial(_export_folders, export, table, hours),
-            )
-        else:
-            yield _Listing(delta_table(prefix + name, table))
+        if derivation.name not in settings.exports:
+            yield _Listing(delta_table(prefix + derivation.name, derivation.table(pipeline)))
+    for name in settings.exports:  # those that only `cx-pipeline partition` feeds are no derivations
+        export = connected_export(pipeline, name)
+        yield _Listing(
+            parquet_table(prefix + name, export.location, export.arrow_schema, export.partition_columns),
+            partial(_export_folders, export, folders_table(pipeline, name), hours),
+        )
 
 
 def _export_folders(export: Export, written: Table, hours: HourRange) -> list[str]:
@@ -125,5 +125,5 @@ def _export_folders(export: Export, written: Table, hours: HourRange) -> list[st
     return [
         folder
         for folder in rows["partition"].drop_nulls().unique().sort()
-        if [part.partition("=")[0] for part in folder.split("/")] == export.partition_columns
+        if list(partition_of(f"{folder}/")) == export.partition_columns
     ]

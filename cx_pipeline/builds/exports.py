@@ -29,14 +29,14 @@ _ALL_TEAMS = "all"  # one exported file holds every team's rows
 @dataclass(frozen=True, kw_only=True)
 class ExportTable(Derivation):
     def table(self, pipeline: Pipeline) -> Table:
-        return pipeline.lake.table(self.name, f"_exports/{self.name}")
+        return folders_table(pipeline, self.name)
 
     def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
         """Only ever asked for the schema, since `frames` exports all teams at once."""
         return pl.LazyFrame(schema=_FOLDERS_SCHEMA)
 
     def frames(self, inputs: Inputs) -> Iterator[tuple[str, pl.LazyFrame]]:
-        exported = _export_newest(inputs.pipeline, _connected(inputs.pipeline, self.name), inputs.period.hours[0])
+        exported = _export_newest(inputs.pipeline, connected_export(inputs.pipeline, self.name), inputs.period.hours[0])
         tally = exported.tally
         inputs.counts.update(
             rows=tally.written,
@@ -54,9 +54,13 @@ class ExportTable(Derivation):
         return replace(result, rows=rows, files=files, bytes=size, new_columns=(), counts=dict(counts))
 
     def published(self, pipeline: Pipeline) -> Published:
-        export = _connected(pipeline, self.name)
+        export = connected_export(pipeline, self.name)
         columns = {field.name: str(field.type) for field in export.arrow_schema}
         return Published(export.location, columns | dict.fromkeys(export.partition_columns, "string"))
+
+
+def folders_table(pipeline: Pipeline, export: str) -> Table:
+    return pipeline.lake.table(export, f"_exports/{export}")
 
 
 def export_tables(settings: Settings) -> list[Derivation]:
@@ -70,7 +74,7 @@ def _export_table(export: Export) -> ExportTable:
         rejected = result.counts.get("rejected", 0)
         matched = result.rows + rejected
         summary = f"{rejected:,} of {matched:,} matched events break the schema of {export.name}."
-        if rejected and (first := first_reject(_connected(pipeline, export.name), result.period.hours[0])):
+        if rejected and (first := first_reject(connected_export(pipeline, export.name), result.period.hours[0])):
             summary += f" The first is in {first}"
         rate = share(rejected, matched)
         return Finding(rate <= highest, summary, {"reject_rate": rate, "rejected": rejected, "matched": matched})
@@ -86,7 +90,7 @@ def _export_table(export: Export) -> ExportTable:
     )
 
 
-def _connected(pipeline: Pipeline, name: str) -> Export:
+def connected_export(pipeline: Pipeline, name: str) -> Export:
     """Made for each run, whose configuration can change how the lake's S3 is reached."""
     return Export(name, pipeline.settings.exports[name], pipeline.settings.lake_s3)
 

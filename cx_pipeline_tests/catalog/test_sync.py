@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -69,6 +70,16 @@ def test_the_hourly_job_keeps_glue_current_and_its_failure_spares_the_tables(sho
     }
     assert glue.partitions("orders")["it"]["Location"] == f"s3://{bucket}/exports/orders/country=it/"
     assert {row["action"] for row in sync().values()} == {"none"}
+
+
+def test_an_export_that_only_the_stream_feeds_is_registered(shop, glue, sync, cli):
+    with Path("cx_pipeline.toml").open("a") as settings:
+        settings.write("hourly = false\nbatch_dir = 'batches'\n")
+    Path("orders.jsonl").write_text(json.dumps({"Type": "shop", "Payload": {"n": 1, "country": "fr"}}))
+    assert cli("partition", "orders", "orders.jsonl").code == 0
+    assert sync("--from", HOUR)["orders"]["action"] == "create"
+    sync()
+    assert list(glue.partitions("orders")) == ["fr"]
 
 
 def test_without_a_database_there_is_no_asset(site):
