@@ -8,6 +8,7 @@ from functools import partial
 import polars as pl
 import pygrok
 
+from benchmarks.timing import print_table
 from cx_pipeline.grok import Grok
 
 LINES = 200_000
@@ -50,22 +51,25 @@ def compare_with_pygrok() -> None:
         "`Grok.parse`, typed `NGINXACCESS`": timed(lambda: Grok("%{NGINXACCESS}").parse(column)),
     }
     their_wall, their_cpu = timings["pygrok"]
-    print(f"| {LINES:,} access lines | Lines a second | Against pygrok | Against pygrok, by CPU time |")
-    print("|---|--:|--:|--:|")
-    for name, (wall, cpu) in timings.items():
-        print(f"| {name} | {LINES / wall:,.0f} | {their_wall / wall:.1f}x | {their_cpu / cpu:.1f}x |")
+    print_table(
+        [f"{LINES:,} access lines", "Lines a second", "Against pygrok", "Against pygrok, by CPU time"],
+        [
+            (name, f"{LINES / wall:,.0f}", f"{their_wall / wall:.1f}x", f"{their_cpu / cpu:.1f}x")
+            for name, (wall, cpu) in timings.items()
+        ],
+    )
 
 
 def time_bad_patterns() -> None:
     lines = pl.Series(["a" * 60 + "!"] * BAD_LINES)
-    print(f"| {BAD_LINES:,} lines that make a pattern backtrack | Seconds |")
-    print("|---|--:|")
-    for name, pattern in {"Decided by Polars": "^(a|a)+$", "With a back-reference: timed out": r"^(a|a)+\1$"}.items():
-        wall, _ = timed(partial(Grok(pattern).parse, lines), rounds=1)
-        print(f"| {name} | {wall:.3f} |")
+    patterns = {"Decided by Polars": "^(a|a)+$", "With a back-reference: timed out": r"^(a|a)+\1$"}
+    seconds = {name: timed(partial(Grok(pattern).parse, lines), rounds=1)[0] for name, pattern in patterns.items()}
+    print_table(
+        [f"{BAD_LINES:,} lines that make a pattern backtrack", "Seconds"],
+        [(name, f"{wall:.3f}") for name, wall in seconds.items()],
+    )
 
 
 if __name__ == "__main__":
     compare_with_pygrok()
-    print()
     time_bad_patterns()

@@ -10,7 +10,7 @@ import polars as pl
 from cx_pipeline.errors import LakeError
 from cx_pipeline.flatten.columns import FieldColumns
 from cx_pipeline.flatten.resolver import Resolver
-from cx_pipeline.hours import HourRange, Period
+from cx_pipeline.hours import HourRange, Period, partition_of
 from cx_pipeline.lake.engine_errors import explained_engine_errors
 from cx_pipeline.lake.retrying import with_replanning
 from cx_pipeline.lake.table import Snapshot, Table
@@ -37,9 +37,8 @@ class Selection:
 
     def whole_rows(self, key: str) -> pl.LazyFrame:
         """One file with just the columns that it holds, for work that needs every value."""
-        partition = (part.partition("=") for part in key.split("/")[:-1])
         rows = self.resolver.view(self.snapshot.scan_file(key))
-        return rows.with_columns(pl.lit(value).alias(name) for name, _, value in partition)
+        return rows.with_columns(pl.lit(value).alias(name) for name, value in partition_of(key).items())
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """Every value, in bounded memory. Columns differ from file to file."""

@@ -12,7 +12,7 @@ from cx_pipeline.crawler.classify import classify, custom_classifier
 from cx_pipeline.crawler.found import FoundTable, found_table
 from cx_pipeline.crawler.grouping import Group, Grouper
 from cx_pipeline.crawler.listing import list_folders
-from cx_pipeline.crawler.names import plain_name, unique_name
+from cx_pipeline.crawler.names import LONGEST_NAME, plain_name, unique_name
 from cx_pipeline.errors import StorageError
 from cx_pipeline.settings.crawls import CrawlSettings
 from cx_pipeline.settings.model import Settings
@@ -20,7 +20,6 @@ from cx_pipeline.settings.section import Location, S3Connection
 from cx_pipeline.storage import Store, StoredFile, open_store
 
 _EXTENSIONS = re.compile(r"(?<=.)(\.[A-Za-z]\w*)+$")
-_LONGEST_NAME = 128
 
 
 def run_crawl(settings: Settings, crawl: CrawlSettings, *, dry_run: bool = False) -> list[FoundTable]:
@@ -80,4 +79,4 @@ def _named(crawl: CrawlSettings, store: Store, groups: Sequence[Group]) -> list[
 
 def _name(store: Store, group: Group) -> str:
     name = store.url_of(group.path).rpartition("/")[2]
-    return plain_name(_EXTENSIONS.sub("", name) if group.is_single_file else name)[:_LONGEST_NAME]
+    return plain_name(_EXTENSIONS.sub("", name) if group.is_single_file else name)[:LONGEST_NAME]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from cx_pipeline.catalog.shapes import PLAIN_NAME, Fields, Shape, spell
 
-_LONGEST_NAME = 128
+LONGEST_NAME = 128
 _LONGEST_TYPE = 131_072
 
 
@@ -15,13 +15,13 @@ def plain_name(text: str) -> str:
     lowered = text.strip().lower()
     if PLAIN_NAME.fullmatch(lowered):
         return lowered
-    return re.sub(r"[^a-z0-9]+", "_", lowered).strip("_")[:_LONGEST_NAME] or f"col_{_digest(text)}"
+    return re.sub(r"[^a-z0-9]+", "_", lowered).strip("_")[:LONGEST_NAME] or f"col_{_digest(text)}"
 
 
 def unique_name(name: str, source: str, taken: set[str]) -> str:
     """Takes the name, or else the name with a hash of `source`, which is the same in every crawl."""
     while name in taken:
-        name = f"{name[:_LONGEST_NAME]}_{_digest(source)}"
+        name = f"{name[:LONGEST_NAME]}_{_digest(source)}"
     taken.add(name)
     return name
 

@@ -1,6 +1,5 @@
 """A starting schema and settings for one application's events."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +7,11 @@ from typing import Any
 
 from cx_pipeline.errors import UsageError
 from cx_pipeline.field_paths import parse_path
+from cx_pipeline.flatten.fields import LONG_RANGE
 from cx_pipeline.hive_names import hive_name
 from cx_pipeline.partitioner.schema.building import MAX_DEPTH
 from cx_pipeline.partitioner.schema.syntax import BARE_NAME, QUOTED_NAME
+from cx_pipeline.plain_text import toml_string
 
 DraftField = tuple[str, str, Sequence[Any]]
 """A field path, its kind, and for the kind `json` some decoded sample values."""
@@ -53,7 +54,7 @@ class _Shape:
         if value is None:
             self.kinds["null"] = None
             return
-        self.kinds[_KINDS.get(type(value)) or ("long" if -(2**63) <= value < 2**63 else "wide integer")] = None
+        self.kinds[_KINDS.get(type(value)) or ("long" if value in LONG_RANGE else "wide integer")] = None
         if isinstance(value, dict):
             for key, child in value.items():
                 self.child(key).see(child)
@@ -137,17 +138,13 @@ def _usable_members(shape: _Shape, depth: int) -> list[str]:
     return [] if all(line.startswith("#") for line in members) else members
 
 
-def _toml_text(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
 def _settings(name: str, application: str, metadata_group: str, schema: str) -> str:
     matcher = "Type == '{}'".format(re.sub(r"[\\']", r"\\\g<0>", application))
     return f"""\
 [exports.{name}]
 destination = "exports/{name}"
 batch_dir = "batches/{name}"
-message_matcher = {_toml_text(matcher)}
+message_matcher = {toml_string(matcher)}
 json_objects = ["Payload"]
 metadata_group = "{metadata_group}"
 hive_compatible = true

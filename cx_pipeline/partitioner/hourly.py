@@ -12,12 +12,12 @@ import polars as pl
 
 from cx_pipeline.errors import FileVanishedError, StorageError
 from cx_pipeline.hours import Hour
+from cx_pipeline.partitioner.conveyor import Conveyor
 from cx_pipeline.partitioner.export import Export
 from cx_pipeline.partitioner.files.rejects import reject_summary, rejects_key
 from cx_pipeline.partitioner.files.scratch import scratch_folder
 from cx_pipeline.partitioner.files.spool import Spool
 from cx_pipeline.partitioner.files.uploader import Upload, move_all
-from cx_pipeline.partitioner.pipeline import Pipeline
 from cx_pipeline.partitioner.records.from_events import candidates, event_messages
 from cx_pipeline.partitioner.records.messages import BATCH_BYTES, BATCH_MESSAGES
 from cx_pipeline.partitioner.tally import Tally
@@ -56,14 +56,14 @@ def export_hour(
     assembler = export.assembler(from_events=True)
     with scratch_folder(Path(export.settings.batch_dir or tempfile.gettempdir())) as folder:
         spool = _HourSpool(folder, export, hour)
-        with closing(Pipeline(export, assembler, spool)) as pipeline:
+        with closing(Conveyor(export, assembler, spool)) as conveyor:
             for batch in batches:
                 taken = candidates(batch, assembler.matcher)
-                pipeline.pass_over(len(batch) - len(taken))
+                conveyor.pass_over(len(batch) - len(taken))
                 for events in _slices(with_payload(taken)) if len(taken) else ():
-                    pipeline.add(event_messages(events, assembler.variables))
+                    conveyor.add(event_messages(events, assembler.variables))
         _publish(export, hour, spool, superseded)
-    return HourExport(pipeline.tally, sorted(spool.claim.files), sorted(spool.claim.rejects))
+    return HourExport(conveyor.tally, sorted(spool.claim.files), sorted(spool.claim.rejects))
 
 
 def first_reject(export: Export, hour: Hour) -> str | None:

@@ -7,12 +7,12 @@ from contextlib import closing
 from pathlib import Path
 
 from cx_pipeline.errors import SettingsError, UsageError
+from cx_pipeline.partitioner.conveyor import Conveyor
 from cx_pipeline.partitioner.export import Export
 from cx_pipeline.partitioner.files.batch_folder import BatchFolder
 from cx_pipeline.partitioner.files.rejects import rejects_key
 from cx_pipeline.partitioner.files.uploader import Upload, uploading_in_background
 from cx_pipeline.partitioner.json_lines import STANDARD_INPUT, Lines, read_lines
-from cx_pipeline.partitioner.pipeline import Pipeline
 from cx_pipeline.partitioner.records.dimensions import RunawayDimensionError
 from cx_pipeline.partitioner.records.from_lines import LineDecoder
 from cx_pipeline.partitioner.schema.codec import Misfit
@@ -33,8 +33,8 @@ class Stream:
         self._file_finished = threading.Event()
         self._folder = BatchFolder(Path(export.settings.batch_dir), self._file_finished.set)
         self._decoder = LineDecoder(assembler.variables, assembler.embeddable, bare_records=bare_records)
-        self._pipeline = Pipeline(export, assembler, self._folder)
-        self.tally = self._pipeline.tally
+        self._conveyor = Conveyor(export, assembler, self._folder)
+        self.tally = self._conveyor.tally
         self.stop = threading.Event()
 
     def run(self, paths: Sequence[Path]) -> None:
@@ -47,7 +47,7 @@ class Stream:
                 self._notify(f"An earlier run was killed: {path} was cut short, and its rows are not in the table.")
             with (
                 uploading_in_background(self._pending, self._file_finished, self._tick, self._notify),
-                closing(self._pipeline),
+                closing(self._conveyor),
             ):
                 self._consume(lines for path in paths or [STANDARD_INPUT] for lines in read_lines(path, self.stop))
 
@@ -58,19 +58,19 @@ class Stream:
                 self._add(lines)
             now = time.monotonic()
             if now - last_tick >= self._tick:
-                self._pipeline.finish_older_than(self._export.settings.max_file_age)
+                self._conveyor.finish_older_than(self._export.settings.max_file_age)
                 last_tick = now
             if lines.is_idle or now - last_handover >= _LONGEST_GATHERING_SECONDS:
-                self._pipeline.hand_to_writers()
+                self._conveyor.hand_to_writers()
                 last_handover = now
 
     def _add(self, lines: Lines) -> None:
         messages = self._decoder.decode(lines)
         try:
-            self._pipeline.add(messages)
+            self._conveyor.add(messages)
         except RunawayDimensionError as error:
             # A pipe cannot give these lines again.
-            self._pipeline.reject(messages, dict.fromkeys(range(messages.count), Misfit(str(error))))
+            self._conveyor.reject(messages, dict.fromkeys(range(messages.count), Misfit(str(error))))
             raise RunawayDimensionError(
                 f"{error} Lines {lines.numbers[0]} to {lines.numbers[-1]} of {lines.source} went to the rejects, "
                 "and reading stopped there."

@@ -2,10 +2,9 @@
 
 import operator
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial, reduce
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -14,12 +13,13 @@ import pyarrow.parquet as pq
 from cx_pipeline.builds.pipeline import EVENTS
 from cx_pipeline.builds.row_groups import row_groups
 from cx_pipeline.builds.selection import Selection
+from cx_pipeline.concurrency import map_ahead
 from cx_pipeline.flatten.rebuild import rebuild_json
 from cx_pipeline.flatten.resolver import Resolver
 from cx_pipeline.flatten.schema import ENVELOPE_PATHS, FIXED_COLUMNS
 from cx_pipeline.hours import team_of
 from cx_pipeline.query.answer import Answer
-from cx_pipeline.query.engine import connect, literal, scratch_folder
+from cx_pipeline.query.engine import connect, interruptible, literal, scratch_folder
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.token_match import Token
 
@@ -55,7 +55,7 @@ def find_events(scope: Scope, token: Token, limit: int | None = None) -> Iterato
                 f"FROM read_parquet({literal(str(matches))}, hive_partitioning = false) "
                 f"ORDER BY timestamp NULLS LAST, source_file, source_row LIMIT {limit or 'ALL'}"
             )
-            answer = Answer.keep(in_order, scratch)
+            answer = interruptible(connection, partial(Answer.keep, in_order, scratch))
         yield answer
 
 
@@ -71,13 +71,9 @@ def _write_matches(selection: Selection, token: Token, path: Path) -> None:
 
     groups = ((team_of(key), events) for key in selection.files for events in row_groups(selection, key))
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
-    with (
-        pq.ParquetWriter(path, _NO_MATCHES.to_arrow().schema, compression="lz4", use_dictionary=False) as file,
-        ThreadPoolExecutor(threads) as pool,
-    ):
-        while searched := list(pool.map(search, islice(groups, threads))):  # only that many groups are in memory
-            for part in chain.from_iterable(searched):
-                file.write_table(part.to_arrow())
+    with pq.ParquetWriter(path, _NO_MATCHES.to_arrow().schema, compression="lz4", use_dictionary=False) as file:
+        for part in chain.from_iterable(map_ahead(search, groups, threads)):
+            file.write_table(part.to_arrow())
 
 
 def _nested(stored: pl.DataFrame, resolver: Resolver, team: str) -> pl.DataFrame:

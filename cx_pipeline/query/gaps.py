@@ -89,7 +89,7 @@ class CoverageCheck:
             if hour not in built:
                 behind.append(StatusRow(hour, State.MISSING, "never built, or it has no events"))
             elif tables := currency.stale_tables(hour):
-                behind.append(StatusRow(hour, State.STALE, f"{', '.join(tables)} must be built again"))
+                behind.append(StatusRow.stale(hour, tables))
         return Coverage(behind, [f"The source cannot be checked, so late files would go unnoticed. {cause}"])
 
     def _unknown_teams(self) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """How far the lake is behind the archive."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from cx_pipeline.builds.currency import Currency, HourStatus, State
 from cx_pipeline.builds.pipeline import Pipeline
@@ -18,6 +20,10 @@ class StatusRow:
     reason: str
     files: int = 0
     bytes_to_read: int = 0
+
+    @classmethod
+    def stale(cls, period: Period, tables: Sequence[str]) -> Self:
+        return cls(period, State.STALE.value, f"{', '.join(tables)} must be built again")
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ def read_status(settings: Settings, hours: HourRange) -> Status:
         return StatusRow(status.hour, state, reason, len(status.listing.files), to_read)
 
     stale_days = [
-        StatusRow(day, State.STALE.value, f"{', '.join(tables)} must be built again")
+        StatusRow.stale(day, tables)
         for day in sorted({status.hour.day for status in statuses})
         if (tables := currency.stale_tables(day))
     ]

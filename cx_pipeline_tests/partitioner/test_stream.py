@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cx_pipeline.errors import CxError, StorageError
-from cx_pipeline.partitioner import json_lines, pipeline
+from cx_pipeline.partitioner import conveyor, json_lines
 from cx_pipeline.partitioner.files import writers
 from cx_pipeline.partitioner.files.batch_folder import BatchFolder
 from cx_pipeline.partitioner.records import from_lines
@@ -40,7 +40,7 @@ s3_path_dimensions = [{{ name = "k", source = ["key"] }}]
 
 @pytest.fixture
 def _one_batch_at_a_time(monkeypatch):
-    monkeypatch.setattr(pipeline, "_GATHERED_BATCHES", 1)
+    monkeypatch.setattr(conveyor, "_GATHERED_BATCHES", 1)
 
 
 @pytest.mark.usefixtures("_one_batch_at_a_time")

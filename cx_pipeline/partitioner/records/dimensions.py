@@ -2,20 +2,20 @@
 
 import re
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from fractions import Fraction
 from itertools import repeat
 from operator import floordiv
 from typing import Any
 
 from cx_pipeline.errors import CxError, SettingsError
+from cx_pipeline.hours import EPOCH
 from cx_pipeline.partitioner.records.decoding import Misfits
 from cx_pipeline.partitioner.schema.codec import Misfit, is_number, wrong_type
 from cx_pipeline.settings.exports import DimensionSettings, ExportSettings
 
 MAX_PARTITION_BYTES = 200  # with its suffix, the path must fit in one file name in batch_dir
 _UNSAFE_BYTE = re.compile(rb"[^A-Za-z0-9!\-_.*'()]")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = 86_400
 _FAR_BEYOND_ANY_DATE = 10**100
 _SECONDS_BY_DIRECTIVE = {
@@ -80,7 +80,7 @@ class Dimension:
         if isinstance(key, str):
             raise wrong_type("a time as a number", key)
         try:
-            moment = _EPOCH + timedelta(seconds=key * self._period)
+            moment = EPOCH + timedelta(seconds=key * self._period)
         except OverflowError:
             raise Misfit("the time is outside the years 1 to 9999; check scaling_factor") from None
         # C's %s would apply the machine's zone.

@@ -11,6 +11,7 @@ import polars as pl
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from cx_pipeline.errors import SettingsError
+from cx_pipeline.hours import EPOCH
 from cx_pipeline.partitioner.records.messages import FIELD, Variable, parse_variable
 
 Columns = Mapping[Variable, list[Any]]
@@ -37,7 +38,6 @@ NUMBER: /[-+]?\d{{1,100}}(\.\d*)?([eE][-+]?\d+)?/
 %ignore /\s+/
 """
 _OPERATORS = {"==": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Matcher:
@@ -145,4 +145,4 @@ def _literal(variable: Token, written: Token) -> Any:
         moment = datetime.fromisoformat(_unquoted(written))
     except ValueError:
         raise SettingsError(f"{written} is not a time. Write nanoseconds, or '2026-03-28T08:00:00Z'.") from None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) * 1000
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1) * 1000

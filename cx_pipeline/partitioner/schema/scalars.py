@@ -10,10 +10,10 @@ import polars as pl
 import pyarrow as pa
 from msgspec import Meta
 
+from cx_pipeline.flatten.fields import EXACT_IN_DOUBLE
 from cx_pipeline.partitioner.schema.codec import Codec, Misfit, encode_json, flat_array, is_number, shown, wrong_type
 
 _LARGEST_LONG = 2**63 - 1
-_EXACT_IN_A_DOUBLE = 2**53
 _DEEPEST_JSON = 64
 _FLOATS = {16: ("e", 11, pa.float16()), 32: ("f", 24, pa.float32()), 64: ("d", 53, pa.float64())}
 """By width: the `struct` code, the bits of precision and the column type."""
@@ -51,7 +51,7 @@ class Integer(Codec):
             raise Misfit(f"{shown(value)} is outside the column's range, {self._lowest} to {self._highest}")
         if value != int(value):
             raise Misfit(f"{shown(value)} would be cut: the column holds whole numbers")
-        if isinstance(value, float) and abs(value) >= _EXACT_IN_A_DOUBLE:
+        if isinstance(value, float) and abs(value) >= EXACT_IN_DOUBLE:
             raise Misfit(f"{shown(value)} may have lost digits: write it without a fraction or an exponent")
         return int(value)
 

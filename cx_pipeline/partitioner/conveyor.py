@@ -19,7 +19,7 @@ _GATHERED_BYTES = 16 << 20
 _GATHERED_BATCHES = 256
 
 
-class Pipeline:
+class Conveyor:
     """Arrow writes the rows of earlier messages on a second thread, while this one decodes the next."""
 
     def __init__(self, export: Export, assembler: Assembler, spool: Spool) -> None:
