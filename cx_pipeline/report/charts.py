@@ -1,5 +1,6 @@
 """The report's charts, as inline SVG that needs no script."""
 
+import sys
 from collections.abc import Sequence
 from math import ceil
 from typing import Any
@@ -11,6 +12,9 @@ from markupsafe import Markup
 from pygal.style import Style  # type: ignore[import-untyped]
 
 from cx_pipeline.hours import Hour
+
+# Pygal adds an import hook for its maps, of a kind that makes Python warn whenever any later import fails.
+sys.meta_path[:] = [hook for hook in sys.meta_path if type(hook).__module__ != "pygal"]
 
 SEVERITY_COLOURS = {
     "Critical": "#7f1d1d",
