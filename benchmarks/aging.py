@@ -8,7 +8,7 @@ from deltalake.transaction import AddAction
 from cx_pipeline.builds.ledger import Listing
 from cx_pipeline.builds.pipeline import EVENTS, Pipeline
 from cx_pipeline.builds.tables import derivations
-from cx_pipeline.hours import Hour, HourRange, Period, partition_folder, team_of
+from cx_pipeline.hours import Hour, Period, partition_folder, team_of
 from cx_pipeline.lake.table import Table
 from cx_pipeline.lake.tokens import NO_TOKEN, app_id, new_token
 
@@ -19,7 +19,7 @@ Copy = Callable[[Table, str, str], None]
 
 def age_lake(pipeline: Pipeline, built: Hour, copy: Copy) -> None:
     """Marks every hour of the source as built, with the built hour's files, which `copy` puts in place."""
-    listings = pipeline.archive.files_in(HourRange())
+    listings = pipeline.archive.list_folders(f"team_id={team}" for team in pipeline.archive.teams)
     inputs: dict[Period, int] = {
         hour: Listing.of(files, pipeline.settings).fingerprint for hour, files in listings.items()
     }

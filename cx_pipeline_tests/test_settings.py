@@ -42,6 +42,11 @@ def test_a_file_saved_on_windows_reads_the_same():
         ('[fields]\npromote = ["user.id"]', "'user.id' is not a field path"),
         ('[fields.types]\n"data.n" = "int"', "Choose from .*'long'"),
         ('source = "gs://bucket"', "gs:// address is not a location"),
+        (
+            '[exports.e]\ndestination = "cx_lake/events"\nparquet_schema = "x"\n'
+            's3_path_dimensions = [{name="t", source="Type"}]',
+            "overlaps the lake's table events",
+        ),
         ('source = "a"\nlake = "a/lake"', "The lake .* overlaps the source"),
         ('source = "s3://b/lake/in"\nlake = "s3://b/lake"', "The lake .* overlaps the source"),
         ('[[classifiers]]\nname = "events"\nfield = "raw_data"\npattern = "x"', "two tables are named 'events'"),

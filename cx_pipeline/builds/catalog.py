@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from cx_pipeline.builds.exports import connected_export, folders_table
-from cx_pipeline.builds.pipeline import EVENTS, Pipeline
+from cx_pipeline.builds.pipeline import EVENTS, RAW, Pipeline
 from cx_pipeline.builds.selection import read_table
 from cx_pipeline.builds.tables import derivations
 from cx_pipeline.catalog import ddl
@@ -29,7 +29,6 @@ from cx_pipeline.hours import Hour, HourRange, partition_of
 from cx_pipeline.lake.table import Table
 from cx_pipeline.partitioner.export import Export
 
-_RAW = "raw"
 _HOURS_REPAIRED = 24
 _EXAMPLE_BUCKET = "s3://your-bucket"
 
@@ -100,7 +99,7 @@ def _listings(pipeline: Pipeline, hours: HourRange, teams: Collection[str]) -> I
     """The raw table comes first."""
     settings, archive = pipeline.settings, only_teams(pipeline.archive, teams)
     prefix = settings.catalog.table_prefix
-    yield _Listing(raw_table(prefix + _RAW, archive), partial(archive_folders, archive, hours))
+    yield _Listing(raw_table(prefix + RAW, archive), partial(archive_folders, archive, hours))
     yield _Listing(delta_table(prefix + EVENTS, pipeline.events))
     for derivation in derivations(settings):
         if derivation.name not in settings.exports:

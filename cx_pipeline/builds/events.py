@@ -112,8 +112,10 @@ def _update(
             ~pl.col("source_file").is_in([key for key, entry in entries.items() if entry.generation == generation]),
             ~pl.col("stood_in_for").is_in(list(rows_of)),
         )
-    replaced = [key for key in known if key in rows_of or key not in entries]
-    revised, stand_ins = revise_old_rows(change, [entries[key] for key in sorted(entries)], replaced, stand_ins)
+    kept = (known.keys() & entries.keys()) - rows_of.keys()
+    revised, stand_ins = revise_old_rows(
+        change, [entries[key] for key in sorted(entries)], known.keys() - kept, kept, stand_ins
+    )
     if not stand_ins.is_empty():
         stand_ins.write_parquet(content := io.BytesIO())
         change.attach(TWINS_FILE, content.getvalue())

@@ -17,9 +17,13 @@ _MOST_SMALL_FILES = 8
 
 
 def revise_old_rows(
-    change: Change, entries: Sequence[SourceEntry], replaced: Collection[str], stand_ins: pl.DataFrame
+    change: Change,
+    entries: Sequence[SourceEntry],
+    replaced: Collection[str],
+    kept: Collection[str],
+    stand_ins: pl.DataFrame,
 ) -> tuple[list[SourceEntry], pl.DataFrame]:
-    """`entries` is the hour's new ledger, and `replaced` the source files whose old rows go.
+    """`entries` is the hour's new ledger. The old rows of the `replaced` source files go, and those of the `kept` stay.
 
     Returns the entries with their dropped rows counted, and the stand-ins from now on.
     """
@@ -29,7 +33,7 @@ def revise_old_rows(
     with explained_engine_errors(change.snapshot.table.store.url):
         for team in sorted({team_of(key) for key in old_files}):
             revision = _TeamRevision(change, team, old_files, entries, replaced)
-            if revision.keeps_nothing:
+            if team not in set(map(team_of, kept)):
                 change.remove(revision.old_files)
                 continue
             twins, its_stand_ins = revision.find_twins(stand_ins)
@@ -37,8 +41,7 @@ def revise_old_rows(
             new_stand_ins.append(its_stand_ins)
             revision.rewrite(twins)
     revised = [replace(entry, dropped=entry.dropped + dropped[entry.key]) for entry in entries]
-    emptied = [entry for entry in revised if entry.retained and entry.dropped == entry.rows]
-    return [entry for entry in revised if entry not in emptied], pl.concat(new_stand_ins)
+    return [entry for entry in revised if not entry.retained or entry.dropped < entry.rows], pl.concat(new_stand_ins)
 
 
 class _TeamRevision:
@@ -51,7 +54,6 @@ class _TeamRevision:
         self._entries = [entry for entry in entries if team_of(entry.key) == team]
         self._replaced = {key for key in replaced if team_of(key) == team}
         self._is_kept = ~pl.col("source_file").is_in(list(self._replaced))
-        self.keeps_nothing = all(entry.key in self._replaced for entry in self._entries)
 
     def find_twins(self, stand_ins: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         if not may_have_twins(self._entries):

@@ -9,6 +9,7 @@ from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import Location
 from cx_pipeline.storage import open_store
 
+RAW = "raw"
 EVENTS = "events"
 
 

@@ -13,7 +13,7 @@ import polars as pl
 from deltalake.transaction import AddAction, RemoveAction
 
 from cx_pipeline.errors import CxError, FileVanishedError, LakeError
-from cx_pipeline.hours import HourRange, Period, partition_folder
+from cx_pipeline.hours import HourRange, Period, partition_folder, partition_of
 from cx_pipeline.lake.engine_errors import explained_engine_errors
 from cx_pipeline.lake.retrying import LostRaceError, reopen, retry_commit
 from cx_pipeline.lake.side_files import LEDGER, encode_ledger, side_folder, token_text
@@ -119,8 +119,7 @@ class Change:
 
     @staticmethod
     def _removal(key: str) -> RemoveAction:
-        folders = (part.partition("=") for part in key.split("/")[:-1])
-        return RemoveAction(key, True, _now(), partition_values={name: value for name, _, value in folders})
+        return RemoveAction(key, True, _now(), partition_values={**partition_of(key)})
 
 
 class _NoRowsError(Exception):

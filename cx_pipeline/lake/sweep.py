@@ -5,6 +5,7 @@ import time
 from datetime import timedelta
 
 from cx_pipeline.concurrency import map_requests
+from cx_pipeline.errors import LakeError
 from cx_pipeline.hours import HourRange, Period, parse_period, partition_folder
 from cx_pipeline.lake.retrying import reopen
 from cx_pipeline.lake.side_files import side_folder, token_text
@@ -27,8 +28,12 @@ def sweep(snapshot: Snapshot, period: Period, keep_replaced: timedelta) -> list[
     table.store.delete([key for key, (other, _) in reminders.items() if other in due])
     for other in due:
         _sweep_period(snapshot, other, keep_replaced)
-    files, renewed = _sweep_period(snapshot, period, keep_replaced)
+    files, missing, renewed = _sweep_period(snapshot, period, keep_replaced)
     table.store.delete([key for key, (other, _) in reminders.items() if other == period and key != renewed])
+    if lost := set(snapshot.files(HourRange.of(period))) & missing:
+        raise LakeError(
+            f"{table.store.url_of(lost.pop())} was deleted. Rebuild {period} with `cx-pipeline run --force`."
+        )
     return files
 
 
@@ -48,8 +53,10 @@ def _reminders(table: Table) -> dict[str, tuple[Period, int]]:
     return {key: (parse_period(period), int(when)) for key, (when, _, period) in names.items() if when.isdigit()}
 
 
-def _sweep_period(snapshot: Snapshot, period: Period, keep_replaced: timedelta) -> tuple[list[StoredFile], str]:
-    """The period's data files, and the key of a new reminder if one is needed."""
+def _sweep_period(
+    snapshot: Snapshot, period: Period, keep_replaced: timedelta
+) -> tuple[list[StoredFile], set[str], str]:
+    """The period's data files, those that it should have and were not listed, and the key of any new reminder."""
     store = snapshot.table.store
     folders = [side_folder(period), *(partition_folder(team, period) for team in store.partition_values("team_id"))]
     # Listed before the table is opened: a file committed in between is then known to be referenced.
@@ -58,7 +65,7 @@ def _sweep_period(snapshot: Snapshot, period: Period, keep_replaced: timedelta) 
     token = token_text(current.token(period))
     referenced = set(current.files(HourRange.of(period)))
     ledgers = [file for file in listed if file.key.startswith(f"{side_folder(period)}/{token}-")]
-    committed = max((file.modified for file in ledgers), default=0)
+    committed = max((file.modified for file in ledgers), default=time.time())
     deadlines = {}
     for file in listed:
         if file.key in referenced or file in ledgers:
@@ -74,4 +81,4 @@ def _sweep_period(snapshot: Snapshot, period: Period, keep_replaced: timedelta) 
     store.delete([key for key, deadline in deadlines.items() if deadline <= now])
     later = [deadline for deadline in deadlines.values() if deadline > now]
     reminder = remind(snapshot.table, period, min(later)) if later else ""
-    return [file for file in listed if file.key in referenced], reminder
+    return [file for file in listed if file.key in referenced], referenced - {file.key for file in listed}, reminder

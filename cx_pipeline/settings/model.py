@@ -61,6 +61,15 @@ class Settings(Section, frozen=True, kw_only=True):
         names = Counter([*BUILT_IN_TABLES, *named, *self.exports])
         if repeated := [name for name, uses in names.items() if uses > 1]:
             raise ValueError(f"two tables are named {repeated[0]!r}. Rename one")
+        for name, export in self.exports.items():
+            if taken := [
+                table
+                for table in names
+                if table not in self.exports and export.destination.overlaps(f"{self.lake}/{table}")
+            ]:
+                raise ValueError(
+                    f"The destination of export {name} overlaps the lake's table {taken[0]}. Choose another"
+                )
         if self.source:
             self.check_outputs_avoid(self.source)
 

@@ -92,11 +92,11 @@ class LocalStore(Store):
             target.parent.mkdir(parents=True, exist_ok=True)
             try:
                 yield hidden
-                _sync(hidden)
+                flush_to_disk(hidden)
                 hidden.replace(target)
             finally:
                 hidden.unlink(missing_ok=True)
-            _sync(target.parent)
+            flush_to_disk(target.parent)
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
@@ -104,7 +104,7 @@ class LocalStore(Store):
                 (self._root / key).unlink(missing_ok=True)
 
 
-def _sync(path: Path) -> None:
+def flush_to_disk(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

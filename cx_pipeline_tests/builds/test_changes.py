@@ -152,6 +152,16 @@ def test_retained_rows_outlive_a_lost_ledger(site):
     assert (site.flatten().rows, site.numbers()) == (2, [1, 2])
 
 
+def test_a_deleted_lake_file_is_reported_and_force_mends_it(site):
+    site.put("a", numbered([1]))
+    site.flatten()
+    site.lake.delete([file.key for file in site.lake.files("events/team_id=1")])
+    with pytest.raises(cx.CxError, match=r"was deleted\. Rebuild 2026-03-28T08 with `cx-pipeline run --force`"):
+        site.flatten()
+    site.put("b", numbered([2]))
+    assert (site.flatten(force=True).rows, site.numbers()) == (2, [1, 2])
+
+
 def test_keep_replaced_lets_a_long_query_finish_and_a_later_build_cleans_up(site, monkeypatch):
     site.configure('keep_replaced = "10m"')
     site.put("a", numbered([1]))

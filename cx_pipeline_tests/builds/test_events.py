@@ -193,3 +193,10 @@ def test_scan_takes_a_range_across_midnight_and_names_the_nearest_table(site):
     assert site.read(start="2026-03-29")["data__n"].to_list() == [2, 3]
     with pytest.raises(cx.CxError, match="Did you mean 'events'"):
         site.read("event")
+
+
+def test_a_lake_may_lie_below_a_folder_that_looks_like_a_partition(tmp_path):
+    site = Site(str(tmp_path / "env=prod"))
+    site.put("a", numbered([1]))
+    site.build()
+    assert site.read("severity_by_application").columns[-4:] == ["payload_bytes", "team_id", "dt", "hr"]

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cx_pipeline.errors import SettingsError, StorageError
-from cx_pipeline.partitioner.files.spool import Spool, flush_to_disk
-from cx_pipeline.storage.local import explained_os_errors
+from cx_pipeline.partitioner.files.spool import Spool
+from cx_pipeline.storage.local import explained_os_errors, flush_to_disk
 
 
 class BatchFolder(Spool):

@@ -1,6 +1,5 @@
 """Where files lie while they are written."""
 
-import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 
@@ -16,8 +15,3 @@ class Spool(ABC):
 
     @abstractmethod
     def finished(self, path: Path) -> None: ...
-
-
-def flush_to_disk(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
