@@ -1,16 +1,18 @@
 """A first look at an archive: where it is, how far back it goes, how large it is, and whether it can be read."""
 
-from contextlib import closing
+from collections import deque
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from cx_pipeline.archive.listing import Archive
 from cx_pipeline.archive.reading import ArchiveReader
-from cx_pipeline.errors import NoArchiveError, UnreadableFileError
+from cx_pipeline.errors import NoArchiveError, StorageError, UnreadableFileError
 from cx_pipeline.hours import Day, partition_folder
-from cx_pipeline.storage import StoredFile
+from cx_pipeline.storage import Store, StoredFile
 
 _DAYS_MEASURED = 7
 _FILES_TRIED = 3
+_FOLDERS_SEARCHED = 100
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,38 @@ class Survey:
     bytes: int
     estimated: bool
     """The files and bytes are scaled up from a few days."""
+
+
+def locate(location: Store) -> Archive:
+    """The archive in one of its usual places, or else the only one further down."""
+    try:
+        return Archive.find(location)
+    except NoArchiveError:
+        found = _archives_below(location)
+        if not found:
+            raise
+    if len(found) > 1:
+        urls = ", ".join(store.url for store in found)
+        raise NoArchiveError(f"{location.url} holds several archives: {urls}. Name one.")
+    return Archive.find(found[0])
+
+
+def _archives_below(location: Store) -> list[Store]:
+    """Nearest first. Hidden and partition folders are not entered, and the tables of a lake are no archives."""
+    found, waiting = [], deque([location])
+    for _ in range(_FOLDERS_SEARCHED):
+        if not waiting:
+            break
+        store = waiting.popleft()
+        with suppress(StorageError):  # a shared bucket has folders that belong to others
+            folders = store.folders()
+            if "_delta_log" in folders:
+                continue
+            if any(name.startswith("team_id=") for name in folders):
+                found.append(store)
+            else:
+                waiting += (store.child(name) for name in folders if name[:1] not in "._" and "=" not in name)
+    return found
 
 
 def survey(archive: Archive) -> Survey:

@@ -1,6 +1,9 @@
 """`cx-pipeline demo`."""
 
 import os
+import shlex
+import shutil
+import sys
 from pathlib import Path
 
 import typer
@@ -8,6 +11,7 @@ import typer
 from cx_pipeline.cli.options import Format, FormatOption
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.cli.run import execute
+from cx_pipeline.cli.workers import LOCAL_DAGSTER_HOME, dagster_home
 from cx_pipeline.hours import Hour
 from cx_pipeline.settings.loading import DEMO_FOLDER, demo_settings
 from cx_pipeline.storage import open_store
@@ -18,14 +22,13 @@ def demo(output_format: FormatOption = Format.TABLE) -> None:
     import polars as pl
 
     from cx_pipeline.builds.tables import derivations
-    from cx_pipeline.cli.workers import LOCAL_DAGSTER_HOME
     from cx_pipeline.demo.archive import write_sample
     from cx_pipeline.demo.events import TRACE_ID
     from cx_pipeline.flatten.schema import SEVERITIES
     from cx_pipeline.query.scan import scan
 
-    settings = demo_settings(Path(DEMO_FOLDER))
-    hours = write_sample(open_store(str(settings.source)), Hour.running() + -1)
+    hours = write_sample(open_store(str(demo_settings(Path(DEMO_FOLDER)).source)), Hour.running() + -1)
+    settings = demo_settings(Path(DEMO_FOLDER))  # only now is the first day known
     notice(f"A sample archive from {hours[0]} to {hours[-1]} is in {DEMO_FOLDER}/archive. Building it through Dagster.")
     if not os.environ.get("DAGSTER_HOME") and not LOCAL_DAGSTER_HOME.exists():
         open_store(str(LOCAL_DAGSTER_HOME)).write("dagster.yaml", b"telemetry: {enabled: false}\n")
@@ -41,6 +44,16 @@ def demo(output_format: FormatOption = Format.TABLE) -> None:
         .collect()
     )
     print_rows(counts.columns, counts.iter_rows(), output_format)
-    notice(
-        f"\nThe tables are in {DEMO_FOLDER}/lake. Try `make ui`, `cx-pipeline report` or `cx-pipeline find {TRACE_ID}`."
-    )
+    notice(f"\nThe tables are in {DEMO_FOLDER}/lake. Try:")
+    for command in _next_commands(TRACE_ID):
+        notice(f"  {command}")
+
+
+def _next_commands(trace_id: str) -> list[str]:
+    """As they must be typed here: `make demo` activates no environment, and an installed package has no Makefile."""
+    folder = Path() if shutil.which("cx-pipeline") else Path(sys.argv[0]).parent
+    program, dagster = (shlex.quote(str(folder / name)) for name in ("cx-pipeline", "dagster"))
+    home = shlex.quote(str(dagster_home() or LOCAL_DAGSTER_HOME.absolute()))
+    in_checkout = Path("Makefile").exists() and Path("cx_pipeline").is_dir()
+    ui = "make ui" if in_checkout else f"DAGSTER_HOME={home} {dagster} dev -m cx_pipeline.definitions"
+    return [ui, f"{program} report", f"{program} find {trace_id}"]

@@ -7,7 +7,6 @@ import typer
 from cx_pipeline.cli import options
 from cx_pipeline.cli.asking import asking
 from cx_pipeline.cli.output import print_rows
-from cx_pipeline.settings.loading import load_settings
 
 
 def fields(
@@ -23,7 +22,7 @@ def fields(
     output_format: options.FormatOption = options.Format.TABLE,
 ) -> None:
     """List the fields: path, column, kind, applications, first seen, share of events and conflicts."""
-    hours, settings = options.chosen_range(start, end, last), load_settings(config, source=source, lake=lake)
+    hours, settings = options.chosen_range(start, end, last), options.chosen_settings(config, source, lake)
     from cx_pipeline.query.fields import list_fields
 
     with asking(settings, hours, team) as check:

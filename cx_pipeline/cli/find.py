@@ -9,7 +9,6 @@ import typer
 from cx_pipeline.cli import options
 from cx_pipeline.cli.asking import asking
 from cx_pipeline.cli.output import notice, print_rows
-from cx_pipeline.settings.loading import load_settings
 
 
 def find(
@@ -26,7 +25,7 @@ def find(
     output_format: options.FormatOption = options.Format.JSON,
 ) -> None:
     """Print every event that holds the value, in time order, as nested JSON."""
-    hours, settings = options.chosen_range(start, end, last), load_settings(config, source=source, lake=lake)
+    hours, settings = options.chosen_range(start, end, last), options.chosen_settings(config, source, lake)
     from cx_pipeline.query.find import JSON_COLUMNS, find_events
     from cx_pipeline.query.token_match import Token
 

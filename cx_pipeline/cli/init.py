@@ -31,14 +31,13 @@ def init(
     file = Path(config or os.environ.get("CX_CONFIG") or SETTINGS_FILE).expanduser().resolve()
     if file.exists() and not force:
         raise SettingsError(f"{file} exists already. Edit it, or replace it with --force.")
-    from cx_pipeline.archive.listing import Archive
-    from cx_pipeline.archive.survey import survey
+    from cx_pipeline.archive.survey import locate, survey
     from cx_pipeline.builds.pipeline import Pipeline
 
     lake = lake or os.environ.get("CX_LAKE")
     try:
         source_s3 = S3Connection(profile=profile, endpoint_url=endpoint_url)
-        archive = Archive.find(open_store(Location.resolve(url, Path.cwd()), source_s3))
+        archive = locate(open_store(Location.resolve(url, Path.cwd()), source_s3))
         found = survey(archive)
         settings = Settings(
             source=Location(archive.store.url),

@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
-from cx_pipeline.errors import UsageError
+from cx_pipeline.errors import SettingsError, UsageError
 from cx_pipeline.hours import HourRange
+from cx_pipeline.settings.loading import DEMO_FOLDER, SETTINGS_FILE, demo_settings, load_settings
+from cx_pipeline.settings.model import Settings
 
 
 class Format(StrEnum):
@@ -32,3 +34,14 @@ def chosen_range(start: str | None, end: str | None, last: str | None) -> HourRa
     if start or end:
         raise UsageError("Give either --last, or --from and --to, not both.")
     return HourRange.latest(last)
+
+
+def chosen_settings(config: Path | None, source: str | None, lake: str | None) -> Settings:
+    """For a command that needs an archive or a lake. With nothing set, those are the demo's, if it has run here."""
+    settings, demo = load_settings(config, source=source, lake=lake), Path(DEMO_FOLDER)
+    if not demo.exists() and settings == demo_settings(demo):
+        raise SettingsError(
+            f"There is no {SETTINGS_FILE} in {Path.cwd()}. Write one with `cx-pipeline init URL`, name one with "
+            "--config, or run `cx-pipeline demo` to get a sample."
+        )
+    return settings

@@ -8,7 +8,6 @@ import typer
 from cx_pipeline.cli import options
 from cx_pipeline.cli.asking import asking
 from cx_pipeline.errors import UsageError
-from cx_pipeline.settings.loading import load_settings
 from cx_pipeline.settings.section import Location
 
 
@@ -25,7 +24,7 @@ def report(
     lake: options.LakeOption = None,
 ) -> None:
     """Write one self-contained HTML page on severities, error spikes and patterns, bytes, new fields and gaps."""
-    hours, settings = options.chosen_range(start, end, last), load_settings(config, source=source, lake=lake)
+    hours, settings = options.chosen_range(start, end, last), options.chosen_settings(config, source, lake)
     from cx_pipeline.report.figures import gather
     from cx_pipeline.report.page import render
     from cx_pipeline.storage import open_store

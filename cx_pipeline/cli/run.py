@@ -18,10 +18,10 @@ from cx_pipeline.cli.options import (
     SourceOption,
     ToOption,
     chosen_range,
+    chosen_settings,
 )
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.hours import Hour, Period
-from cx_pipeline.settings.loading import load_settings
 from cx_pipeline.settings.model import Settings
 
 _MOST_DEFAULT_JOBS = 4
@@ -39,7 +39,7 @@ def run(
     output_format: FormatOption = Format.TABLE,
 ) -> None:
     """Build every table for a range of hours; with no range, for the whole archive."""
-    hours, settings = chosen_range(start, end, last), load_settings(config, source=source, lake=lake)
+    hours, settings = chosen_range(start, end, last), chosen_settings(config, source, lake)
     from cx_pipeline.builds.range_plan import plan_range
 
     started = time.perf_counter()

@@ -7,7 +7,6 @@ import typer
 from cx_pipeline.cli import options
 from cx_pipeline.cli.asking import asking
 from cx_pipeline.cli.output import print_rows
-from cx_pipeline.settings.loading import load_settings
 
 
 def sql(
@@ -22,7 +21,7 @@ def sql(
     output_format: options.FormatOption = options.Format.TABLE,
 ) -> None:
     """Query the lake's tables, and the archive itself as `raw`, in UTC."""
-    hours, settings = options.chosen_range(start, end, last), load_settings(config, source=source, lake=lake)
+    hours, settings = options.chosen_range(start, end, last), options.chosen_settings(config, source, lake)
     from cx_pipeline.query.sql import run_sql
 
     with asking(settings, hours, team) as check, run_sql(check.scope, query) as answer:

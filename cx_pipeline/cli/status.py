@@ -17,10 +17,10 @@ from cx_pipeline.cli.options import (
     SourceOption,
     ToOption,
     chosen_range,
+    chosen_settings,
 )
 from cx_pipeline.cli.output import print_rows
 from cx_pipeline.plain_text import for_terminal
-from cx_pipeline.settings.loading import load_settings
 
 if TYPE_CHECKING:
     from cx_pipeline.query.status import Status
@@ -39,7 +39,7 @@ def status(
     output_format: FormatOption = Format.TABLE,
 ) -> None:
     """Show each hour as built, stale, missing or unreadable. Exits with 1 when anything is behind."""
-    hours, settings = chosen_range(start, end, last), load_settings(config, source=source, lake=lake)
+    hours, settings = chosen_range(start, end, last), chosen_settings(config, source, lake)
     from cx_pipeline.query.status import read_status
 
     found = read_status(settings, hours)

@@ -12,6 +12,9 @@ from cx_pipeline.defs.jobs import DAILY_JOB, HOURLY_JOB
 from cx_pipeline.hours import Hour, Period
 from cx_pipeline.settings.model import Settings
 
+# The UI lists under a job only the runs that name its code location. Those that Dagster launches always do.
+_LOCATION_TAGS = {".dagster/repository": "__repository__@cx_pipeline.definitions"}
+
 
 def open_instance(home: Path | None) -> dg.DagsterInstance:
     """With no home, runs leave no history."""
@@ -36,6 +39,7 @@ class Executor:
             },
             partition_key=period.partition_key,
             instance=self._instance,
+            tags=_LOCATION_TAGS,
             raise_on_error=False,
         )
         rows = (

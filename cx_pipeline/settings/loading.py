@@ -19,6 +19,7 @@ from cx_pipeline.settings.section import Duration, Location
 SETTINGS_FILE = "cx_pipeline.toml"
 DEMO_FOLDER = ".cx_demo"
 _DEMO_SETTINGS = Path(__file__).with_name("demo.toml")
+_DEMO_DAYS = "**/team_id=*/dt=????-??-??"
 DEFAULT_LAKE = "cx_lake"
 _FOREVER = timedelta(days=36_500)
 
@@ -46,7 +47,10 @@ def load_settings(
 
 
 def demo_settings(folder: Path) -> Settings:
-    return _convert(_read(_DEMO_SETTINGS), folder.absolute(), "")
+    """They start on the sample's first day, so that its few hours are not lost among years of empty partitions."""
+    values = _read(_DEMO_SETTINGS)
+    days = [path.name.removeprefix("dt=") for path in (folder / values["source"]).glob(_DEMO_DAYS)]
+    return _convert(values | ({"start": min(days)} if days else {}), folder.absolute(), "")
 
 
 def _read(file: Path) -> dict[str, Any]:

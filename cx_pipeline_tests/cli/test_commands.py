@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dagster as dg
 import pytest
 
 import cx_pipeline as cx
@@ -135,3 +136,44 @@ def test_denied_access_a_missing_profile_and_no_credentials(s3_site, proxy, cli,
 def test_slow_libraries_load_only_when_needed(code, unwanted):
     check = f"{code}; import sys; assert not (found := set({unwanted.split()}) & set(sys.modules)), found"
     subprocess.run([sys.executable, "-c", check], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_init_searches_for_an_archive_under_an_unusual_prefix(any_site, cli):
+    Path("cx_pipeline.toml").unlink()
+    key, rows = "team_id=7/dt=2026-03-28/hr=08/a.parquet", parquet_bytes(numbered([1]))
+    for name in f"prod/logs/cx/parquet/v1/{key}", f"tables/events/{key}", "tables/events/_delta_log/0.json":
+        any_site.source.write(name, rows)
+    assert cli("init", any_site.source.url, "--lake", any_site.lake.url).code == 0
+    assert cx.load_settings().source == any_site.source.url_of("prod/logs/cx/parquet/v1")
+    any_site.source.write(f"staging/{key}", rows)
+    assert "holds several archives" in cli("init", any_site.source.url, "--force").err
+
+
+@pytest.mark.parametrize("command", ["run", "status", "sql select(1)", "find word", "fields", "report"])
+def test_with_no_settings_and_no_demo_a_command_says_so(site, cli, command):
+    Path("cx_pipeline.toml").unlink()
+    outcome = cli(*command.split())
+    assert (outcome.code, outcome.err.count("\n")) == (1, 1)
+    assert "There is no cx_pipeline.toml" in outcome.err
+
+
+def test_the_demos_partitions_start_with_its_sample(site):
+    Path("cx_pipeline.toml").unlink()
+    assert str(cx.load_settings().start) == "2022-01-01"
+    for folder in "team_id=1/dt=2026-03-29", "team_id=2/dt=2026-03-28":
+        Path(".cx_demo/archive/cx/parquet/v1", folder).mkdir(parents=True)
+    assert str(cx.load_settings().start) == "2026-03-28"
+
+
+def test_a_commands_runs_are_listed_under_their_job_in_the_ui(site, cli, tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    monkeypatch.setenv("DAGSTER_HOME", str(home))
+    site.put("a", numbered([1]))
+    cli("run", "--jobs", 1)
+    as_the_ui_asks = dg.RunsFilter(
+        job_name="build_hour", tags={".dagster/repository": "__repository__@cx_pipeline.definitions"}
+    )
+    with dg.DagsterInstance.from_config(str(home)) as instance:
+        assert instance.get_runs_count(as_the_ui_asks) == 1
