@@ -19,9 +19,8 @@ PROJECT = Path(__file__).parents[2]
 def test_new_hours_late_files_and_new_teams_arrive_by_themselves(bucket, tmp_path, monkeypatch):
     def events_by(table, *columns):
         with suppress(CxError, FileNotFoundError):
-            return {
-                row[:-1]: row[-1] for row in site.read(table).group_by(columns).sum().select(*columns, "events").rows()
-            }
+            sums = site.read(table).select(*columns, "events").group_by(columns).sum()
+            return {row[:-1]: row[-1] for row in sums.rows()}
         return None
 
     def wait_for(table, columns, expected):

@@ -61,8 +61,8 @@ class Decoder:
     def decode_in_order(self, texts: pl.Series) -> pl.DataFrame:
         """One frame, row for row."""
         frames = [packed.unpacked() for packed in self.decode(texts)]
-        whole = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal").sort(ROW)
-        return whole.drop(ROW)
+        whole = pl.concat(frames, how="diagonal")
+        return (whole if whole[ROW].is_sorted() else whole.sort(ROW)).drop(ROW)
 
     def _decode_rows(self, waiting: pl.DataFrame) -> Iterator[Packed]:
         start = 0

@@ -74,7 +74,7 @@ class ShapeDecoder:
         opening, closing = self._braces
         between = f'{closing}}}\n{{"_":{opening}'
         joined = pl.concat([_EMPTY, texts.alias(""), _EMPTY]).str.join(between).to_arrow(compat_level=_NO_COPY)
-        lines = joined[0].as_buffer()[len(closing) + 2 : -len(opening) - 5]
+        lines = joined.buffers()[-1][len(closing) + 2 : -len(opening) - 5]
         try:
             objects = pyarrow.json.read_json(pa.BufferReader(lines), _READING, self._parsing)["_"]
         except pa.ArrowInvalid:
