@@ -18,7 +18,7 @@ from benchmarks.timing import FailedError, measure, print_table
 
 OURS = "cx_pipeline"
 _UNRANKED = (OURS, "duckdb_sampled")
-_NOT_WORTH_REPEATING = 3  # times the fastest ranked peer
+_NOT_WORTH_REPEATING = 1.5  # times the fastest ranked peer
 
 
 class Figures(NamedTuple):
@@ -42,7 +42,7 @@ def race(archive: Path, names: Sequence[str], runs: int) -> dict[str, Figures]:
                 written = sum(file.stat().st_size for file in Path(out).rglob("*.parquet"))
                 results[name].append(Figures(*measured, written / 1e6))
         best = min((results[name][0].seconds for name in results if name not in _UNRANKED), default=float("inf"))
-        names = [name for name in results if results[name][0].seconds < _NOT_WORTH_REPEATING * best]
+        names = [name for name in results if results[name][0].seconds <= _NOT_WORTH_REPEATING * best]
     return {name: Figures(*map(statistics.median, zip(*figures, strict=True))) for name, figures in results.items()}
 
 
@@ -52,13 +52,13 @@ def against_peers(archives: dict[str, Path], names: list[str], runs: int, chart:
     def rows() -> Iterator[list[str]]:
         for label, archive in archives.items():
             races[label] = figures = race(archive, names, runs)
-            best = min(figures[name].seconds for name in figures if name not in _UNRANKED)
+            best = min((figures[name].seconds for name in figures if name not in _UNRANKED), default=None)
             cells = [
                 f"{figures[n].seconds:.2f} ({figures[n].peak_mb / 1024:.1f})" if n in figures else "fails"
                 for n in names
             ]
             size = f"{figures[OURS].written_mb / figures['duckdb'].written_mb:.2f}" if "duckdb" in figures else ""
-            yield [label, *cells, f"{best / figures[OURS].seconds:.1f}", size]
+            yield [label, *cells, f"{best / figures[OURS].seconds:.1f}" if best else "", size]
 
     print_table(["Seconds (peak GB)", *names, "Times the fastest ranked peer", "Bytes over DuckDB's"], rows())
     if chart:
@@ -66,7 +66,7 @@ def against_peers(archives: dict[str, Path], names: list[str], runs: int, chart:
             label: {n: f.seconds for n, f in figures.items() if n != "duckdb_sampled"}
             for label, figures in races.items()
         }
-        draw_chart(ranked, OURS, chart)
+        draw_chart({label: times for label, times in ranked.items() if len(times) > 1}, OURS, chart)
 
 
 def against_itself(base: Path, scratch: Path, runs: int) -> None:

@@ -22,6 +22,7 @@ from cx_pipeline.storage.parquet_columns import local_columns
 _BATCH_ROWS = 120_000
 _CHUNK_BYTES = 3 << 20
 _CHUNK_ROWS = 8192
+_FIRST_CHUNK_ROWS = 512
 _FETCH_AHEAD_BYTES = 256 << 20
 _FETCH_AHEAD_FILES = 4 * REQUESTS_AT_ONCE
 
@@ -72,9 +73,11 @@ class ArchiveReader:
         if missing := [name for name in COLUMNS.values() if schema.get_field_index(name) < 0]:
             raise pa.ArrowInvalid(f"it has no column {', '.join(missing)}, so it is not a log archive file")
         size = sum(footer.row_group(group).total_byte_size for group in range(footer.num_row_groups))
-        chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES * footer.num_rows // max(1, size)))
+        # The footer can understate the size by far, since a repeated payload is stored once. So start small.
+        first_rows = min(_FIRST_CHUNK_ROWS, _chunk_rows(footer.num_rows, size))
         done = 0
-        for columns in parquet.iter_batches(chunk_rows, columns=list(COLUMNS.values()), use_threads=False):
+        for columns in parquet.iter_batches(first_rows, columns=list(COLUMNS.values()), use_threads=False):
+            parquet.reader.set_batch_size(_chunk_rows(len(columns), columns.get_total_buffer_size()))
             yield _Chunk(file.key, done, _as_text(columns))
             done += len(columns)
         if done != footer.num_rows:
@@ -123,6 +126,11 @@ class ArchiveReader:
             if "magic bytes" in cause or "file size is" in cause:
                 cause = "it is cut off, or is not Parquet"
             raise UnreadableFileError(f"Cannot read {self._store.url_of(file.key)}: {cause}. {way_out}") from None
+
+
+def _chunk_rows(rows: int, size: int) -> int:
+    """How many rows make a chunk, if `rows` take `size` bytes."""
+    return max(1, min(_CHUNK_ROWS, _CHUNK_BYTES * rows // max(1, size)))
 
 
 def _as_text(columns: pa.RecordBatch) -> pa.RecordBatch:

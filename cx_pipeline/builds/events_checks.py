@@ -107,9 +107,10 @@ def _schema_drift(facts: _Facts) -> Finding:
     columns, new = facts.columns, facts.ledger.new_columns
     siblings = [name for name in new if next(iter(columns.of_path(columns.by_name[name].path).values())) != name]
     part = share(facts.overflowing, facts.rows)
-    summary = (
-        f"{len(new) - len(siblings):,} new fields, {len(siblings):,} new kinds; {part:.1%} of events use overflow."
-    )
+    summary = f"{len(new) - len(siblings):,} new fields; {part:.1%} of events use overflow."
+    if siblings:
+        changed = ", ".join(f"{columns.by_name[name].path} (see {name})" for name in siblings[:5])
+        summary = f"Values of a second kind arrived in {changed}. {summary}"
     figures: dict[str, int | float | str] = {
         "new_fields": len(new) - len(siblings),
         "new_siblings": ", ".join(siblings[:50]),

@@ -41,6 +41,8 @@ def _threads() -> int:
 class _Piece:
     team: str
     application: str
+    rows: int
+    payload_bytes: int
     field_keys: set[str]
     take: Callable[[], pl.DataFrame]
 
@@ -77,7 +79,8 @@ class EventsWriter:
 
     def _keep(self, team: str, packed: Packed, spool: Spool) -> _Piece:
         frame = packed.unpacked()
-        return _Piece(team, frame["applicationname"][0] or "", self._census.add(frame), spool.put(packed))
+        application, size = frame["applicationname"][0] or "", int(frame["payload_bytes"].sum())
+        return _Piece(team, application, len(frame), size, self._census.add(frame), spool.put(packed))
 
     def _write_round(self, pieces: Iterable[_Piece]) -> int:
         self._change.snapshot, claimed = claim_columns(self._change.snapshot, self._missing_columns)
@@ -87,7 +90,11 @@ class EventsWriter:
         # An application's rows stay together, so that row groups compress well and prune by application.
         for piece in sorted(pieces, key=lambda piece: piece.application):
             by_team[piece.team].append(piece)
-        return sum(self._change.add(team, self._rows(its_pieces, columns)) for team, its_pieces in by_team.items())
+        written = 0
+        for team, its_pieces in by_team.items():
+            row_bytes = sum(piece.payload_bytes for piece in its_pieces) // sum(piece.rows for piece in its_pieces)
+            written += self._change.add(team, self._rows(its_pieces, columns), max(1, row_bytes))
+        return written
 
     def _missing_columns(self, snapshot: Snapshot) -> NewColumns:
         named = self._allotment.new_columns(self._census, FieldColumns.from_metadata(snapshot.metadata))

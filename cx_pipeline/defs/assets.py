@@ -14,13 +14,12 @@ from cx_pipeline.builds.derived import build_derived
 from cx_pipeline.builds.events import flatten_hour
 from cx_pipeline.builds.events_checks import EVENTS_CHECKS
 from cx_pipeline.builds.findings import Check
-from cx_pipeline.builds.pipeline import EVENTS, Pipeline
+from cx_pipeline.builds.pipeline import EVENTS, RAW, Pipeline
 from cx_pipeline.builds.result import BuildResult
 from cx_pipeline.builds.selection import read_table, select
 from cx_pipeline.defs.checks import check_results, check_specs
 from cx_pipeline.defs.failures import as_failure
 from cx_pipeline.defs.metadata import (
-    RAW,
     Metadata,
     build_metadata,
     derived_metadata,

@@ -8,13 +8,12 @@ import polars as pl
 
 from cx_pipeline.archive.listing import COLUMNS
 from cx_pipeline.builds.derivation import Derivation, Published
+from cx_pipeline.builds.pipeline import RAW
 from cx_pipeline.builds.result import BuildResult
 from cx_pipeline.builds.selection import Selection
 from cx_pipeline.field_paths import ROOTS, parse_path
 from cx_pipeline.flatten.schema import ENVELOPE_PATHS
 from cx_pipeline.plain_text import as_code, for_markdown
-
-RAW = "raw"
 
 _PREVIEW_ROWS = 50
 _PREVIEW_WIDTH = 200

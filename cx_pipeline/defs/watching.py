@@ -8,7 +8,7 @@ import dagster as dg
 import msgspec
 
 from cx_pipeline.builds.currency import Currency, HourStatus
-from cx_pipeline.defs.metadata import RAW
+from cx_pipeline.builds.pipeline import RAW
 from cx_pipeline.defs.requests import Held, Lane, Requests
 from cx_pipeline.defs.rotation import rotate
 from cx_pipeline.hours import Day, Hour, HourRange

@@ -22,6 +22,7 @@ from cx_pipeline.lake.table import Snapshot
 from cx_pipeline.lake.tokens import app_id, new_token
 
 _ROW_GROUP_ROWS = 32_768
+_ROW_GROUP_BYTES = 32 << 20
 _LONGEST_RUN_SECONDS = 3600
 
 
@@ -54,15 +55,17 @@ class Change:
             with suppress(CxError):  # a later run's sweep gets what is left
                 self._store.delete([*self.added, *self._side_files])
 
-    def add(self, team: str, rows: pl.LazyFrame) -> int:
-        """Writes the rows as one file, unless there are none, and returns their number."""
+    def add(self, team: str, rows: pl.LazyFrame, row_bytes: int = 1) -> int:
+        """Writes the rows as one file, unless there are none, and returns their number. `row_bytes` is an average."""
         # Delta commits any file. One of the wrong type would break every later read.
         for name, dtype in rows.collect_schema().items():
             if self.snapshot.schema.get(name) != dtype:
                 raise LakeError(f"{self.snapshot.table.name} has no column {name} of type {dtype}. Run again.")
         key = f"{partition_folder(team, self.period)}/{self._name(secrets.token_hex(8), 'parquet')}"
         with suppress(_NoRowsError), self._store.create(key) as path, explained_engine_errors(self._store.url):
-            rows.sink_parquet(path, compression_level=1, row_group_size=_ROW_GROUP_ROWS)
+            rows.sink_parquet(
+                path, compression_level=1, row_group_size=max(1, min(_ROW_GROUP_ROWS, _ROW_GROUP_BYTES // row_bytes))
+            )
             count = pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len()).collect().item()
             if not count:
                 raise _NoRowsError

@@ -12,6 +12,7 @@ from deltalake import DeltaTable
 
 import cx_pipeline as cx
 from cx_pipeline.archive.listing import COLUMNS
+from cx_pipeline.archive.reading import ArchiveReader
 from cx_pipeline.builds import events_writer, spool
 from cx_pipeline.flatten.schema import FIXED_COLUMNS
 from cx_pipeline_tests.support.archives import HOUR, Site, event, numbered, parquet_bytes
@@ -95,6 +96,12 @@ def test_a_large_hour_goes_through_the_spool_and_splits_by_size(site, monkeypatc
         site.put(f"{name:02}", numbered(range(name * 1000, (name + 1) * 1000)))
     assert site.flatten().files > 1
     assert site.read()["data__n"].to_list() == list(range(40_000))
+
+
+def test_large_payloads_that_the_file_stores_once_still_come_in_bounded_batches(site):
+    site.put("a", [event({"m": "x" * 10_000})] * 4000)
+    sizes = [len(batch.rows) for batch in ArchiveReader(site.source).batches(list(site.source.files()), 1 << 20)]
+    assert (sum(sizes), max(sizes)) == (4000, 512)
 
 
 def test_row_groups_prune_by_application(site):
