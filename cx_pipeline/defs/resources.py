@@ -9,9 +9,15 @@ from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import S3Connection
 
 
+class _LazyS3Resource(S3Resource):
+    def get_object_to_set_on_execution_context(self) -> S3Resource:
+        """Otherwise every step builds a client that nothing uses, and searches for credentials even on a local lake."""
+        return self
+
+
 def s3_resources(settings: Settings) -> dict[str, S3Resource]:
     return {
-        name: S3Resource(profile_name=reach.profile, endpoint_url=reach.endpoint_url, region_name=reach.region)
+        name: _LazyS3Resource(profile_name=reach.profile, endpoint_url=reach.endpoint_url, region_name=reach.region)
         for name, reach in {"cx_source_s3": settings.source_s3, "cx_lake_s3": settings.lake_s3}.items()
     }
 

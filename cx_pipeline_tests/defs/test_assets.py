@@ -75,6 +75,12 @@ def test_a_run_reports_its_tables(any_site, instance):
     assert "|  | Error | 1 | 2 | 1 |" in severity["preview"]
 
 
+def test_a_local_run_needs_nothing_of_aws(site, instance, monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "no-such-profile")
+    site.put("a", numbered([1]))
+    assert run(site, instance).success
+
+
 def test_force_is_a_run_setting(site, instance):
     site.put("a", numbered([1]))
     run(site, instance)
