@@ -1,11 +1,9 @@
 """A classifier: ordered patterns that turn a column of lines into the columns of one table."""
 
-import hashlib
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-import msgspec
 import polars as pl
 
 from cx_pipeline.errors import CxError, SettingsError
@@ -15,6 +13,7 @@ from cx_pipeline.grok.library import gather_custom_patterns
 from cx_pipeline.grok.matcher import Grok, text_column
 from cx_pipeline.hive_names import hive_name
 from cx_pipeline.settings.classifiers import ClassifierSettings
+from cx_pipeline.settings.section import digest_of
 
 MATCHED_PATTERN = "matched_pattern"
 """The number, from 1, of the pattern that matched; null for none."""
@@ -50,8 +49,7 @@ class Classifier:
             UNPARSED_LINE: pl.String(),
         }
         effective = [(grok.pattern, grok.parsed.definitions) for grok in self.groks]
-        encoded = msgspec.json.encode([settings.field, settings.filter, effective, self._columns])
-        self.digest = hashlib.sha256(encoded).hexdigest()[:16]
+        self.digest = digest_of([settings.field, settings.filter, effective, self._columns])
         """Changes with whatever changes the table, and so not with a definition that no pattern uses."""
 
     def classify(self, lines: pl.Series) -> Classified:

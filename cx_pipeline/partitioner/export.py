@@ -1,9 +1,7 @@
 """An export's settings with its schema read: what the table is, before any row is written."""
 
-import hashlib
 from pathlib import Path
 
-import msgspec
 import pyarrow as pa
 
 from cx_pipeline.errors import SettingsError
@@ -11,7 +9,7 @@ from cx_pipeline.partitioner.records.assembler import Assembler, blaming
 from cx_pipeline.partitioner.records.empty_objects import restoring_empty_objects
 from cx_pipeline.partitioner.schema.building import Schema
 from cx_pipeline.settings.exports import ExportSettings
-from cx_pipeline.settings.section import Location, S3Connection
+from cx_pipeline.settings.section import Location, S3Connection, digest_of
 from cx_pipeline.storage import open_store
 
 _MAX_SCHEMA_CHARACTERS = 1 << 20
@@ -59,7 +57,7 @@ class Export:
     def digest(self) -> str:
         """Changes with whatever shapes the output."""
         shape = [self._schema_text, *(getattr(self.settings, key) for key in _SHAPING_SETTINGS)]
-        return hashlib.sha256(msgspec.json.encode(shape, enc_hook=str)).hexdigest()[:16]
+        return digest_of(shape)
 
     def assembler(self, *, bare_records: bool = False, from_events: bool = False) -> Assembler:
         """A new one for each run. Making it checks the matcher, the dimensions and how records are put together."""

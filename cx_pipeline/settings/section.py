@@ -13,12 +13,17 @@ from cx_pipeline.errors import UsageError
 _TABLE_NAME = re.compile(r"[a-z][a-z0-9_]{0,127}")
 
 
+def digest_of(values: object) -> str:
+    """Lakes record it, so a change in how it is made leaves every derived table stale."""
+    return hashlib.sha256(msgspec.json.encode(values, enc_hook=str)).hexdigest()[:16]
+
+
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """A table of the settings file. A ValueError from `__post_init__` is shown with the section's place."""
 
     def digest(self) -> str:
         """Changes when any setting of the section does."""
-        return hashlib.sha256(msgspec.json.encode(self, enc_hook=str)).hexdigest()[:16]
+        return digest_of(self)
 
 
 class Duration(timedelta):
