@@ -5,19 +5,19 @@ from collections.abc import Callable, Sequence
 import deltalake
 from deltalake.transaction import AddAction
 
-from cx_pipeline.builds.ledger import Listing
-from cx_pipeline.builds.pipeline import EVENTS, Pipeline
-from cx_pipeline.builds.tables import derivations
+from cx_pipeline.events.ledger import Listing
 from cx_pipeline.hours import Hour, Period, partition_folder, team_of
 from cx_pipeline.lake.table import Table
-from cx_pipeline.lake.tokens import NO_TOKEN, app_id, new_token
+from cx_pipeline.lake.versions import NO_TOKEN, app_id, new_token
+from cx_pipeline.pipeline.tables import derivations
+from cx_pipeline.run_context import EVENTS, RunContext
 
 _COMMITS_AFTER_CHECKPOINT = 5  # on average; there is a checkpoint every ten
 
 Copy = Callable[[Table, str, str], None]
 
 
-def age_lake(pipeline: Pipeline, built: Hour, copy: Copy) -> None:
+def age_lake(pipeline: RunContext, built: Hour, copy: Copy) -> None:
     """Marks every hour of the source as built, with the built hour's files, which `copy` puts in place."""
     listings = pipeline.archive.list_folders(f"team_id={team}" for team in pipeline.archive.teams)
     inputs: dict[Period, int] = {

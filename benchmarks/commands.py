@@ -8,9 +8,9 @@ from benchmarks.aging import age_lake
 from benchmarks.archives import write_archive
 from benchmarks.timing import measure, print_table
 from benchmarks.variations import files_of
-from cx_pipeline.builds.pipeline import Pipeline
 from cx_pipeline.hours import Hour, parse_hour, partition_folder
 from cx_pipeline.lake.table import Table
+from cx_pipeline.run_context import RunContext
 from cx_pipeline_tests.support.archives import HOUR, event, parquet_bytes
 from cx_pipeline_tests.support.environment import COMMAND, isolate
 
@@ -59,7 +59,7 @@ def make_site(folder: Path, hours: int, extra_columns: int) -> Path:
         link(Path(table.store.url_of(original)), Path(table.store.url_of(key)))
 
     if others:
-        age_lake(Pipeline(settings), built, copy)
+        age_lake(RunContext(settings), built, copy)
     return folder
 
 

@@ -12,9 +12,9 @@ from moto.server import main as serve_moto
 import cx_pipeline as cx
 from benchmarks.aging import age_lake
 from benchmarks.timing import print_table
-from cx_pipeline.builds.pipeline import Pipeline
 from cx_pipeline.defs import build_definitions
 from cx_pipeline.hours import Hour, partition_folder
+from cx_pipeline.run_context import RunContext
 from cx_pipeline_tests.support.archives import numbered, parquet_bytes
 from cx_pipeline_tests.support.environment import isolate
 from cx_pipeline_tests.support.proxy import s3_proxy
@@ -49,7 +49,7 @@ def ticks() -> Iterator[list[object]]:
                 Hour.running() + -2,
             )
             cx.build_hour(settings, built)
-            age_lake(Pipeline(settings), built, copy=lambda *_: None)  # a tick reads no data file
+            age_lake(RunContext(settings), built, copy=lambda *_: None)  # a tick reads no data file
             definitions = build_definitions(settings)
             for name in "new_partitions", "late_files", "changed_days":
                 sensor = definitions.resolve_sensor_def(name)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from cx_pipeline.collector import collector_paused
 
 if TYPE_CHECKING:
-    from cx_pipeline.builds.events import flatten_hour
-    from cx_pipeline.builds.hour import build_hour
     from cx_pipeline.errors import CxError
+    from cx_pipeline.events.build import flatten_hour
     from cx_pipeline.grok import Grok
+    from cx_pipeline.pipeline.build import build_hour
     from cx_pipeline.query.scan import scan
     from cx_pipeline.settings.loading import load_settings
 
@@ -21,8 +21,8 @@ __all__ = ["CxError", "Grok", "build_hour", "flatten_hour", "load_settings", "sc
 _HOMES = {
     "CxError": "errors",
     "Grok": "grok",
-    "build_hour": "builds.hour",
-    "flatten_hour": "builds.events",
+    "build_hour": "pipeline.build",
+    "flatten_hour": "events.build",
     "load_settings": "settings.loading",
     "scan": "query.scan",
 }

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 import cx_pipeline as cx
-from cx_pipeline.builds.tables import derivations
 from cx_pipeline.demo.archive import write_sample
 from cx_pipeline.hours import parse_hour
+from cx_pipeline.pipeline.tables import derivations
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.storage import open_store
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cx_pipeline.errors import UsageError
-from cx_pipeline.field_paths import format_path, is_within, normalise_path, parse_path
+from cx_pipeline.fields.paths import format_path, is_within, normalise_path, parse_path
 
 
 @given(st.lists(st.text(), max_size=4))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from cx_pipeline.archive.listing import COLUMNS, Archive
 from cx_pipeline.catalog.formats import PARQUET, FileFormat, delta_format
 from cx_pipeline.catalog.shapes import Shape, fields_of, spell
-from cx_pipeline.hive_names import hive_name
+from cx_pipeline.fields.names import hive_name
 from cx_pipeline.hours import Hour
 from cx_pipeline.lake.table import HOURLY, Table
 

@@ -24,7 +24,7 @@ from cx_pipeline.hours import HourRange
 from cx_pipeline.settings.loading import load_settings
 
 if TYPE_CHECKING:
-    from cx_pipeline.builds.pipeline import Pipeline
+    from cx_pipeline.run_context import RunContext
 
 app = typer.Typer(help="Register tables for Athena.", no_args_is_help=True)
 
@@ -52,7 +52,7 @@ def ddl(
     lake: LakeOption = None,
 ) -> None:
     """Print Athena DDL for the raw archive, the lake's tables and the exports."""
-    from cx_pipeline.builds.catalog import catalog_ddl
+    from cx_pipeline.pipeline.glue import catalog_ddl
 
     hours = chosen_range(start, end, last)
     if projection and hours != HourRange():
@@ -76,8 +76,8 @@ def sync(
     lake: LakeOption = None,
 ) -> None:
     """Create or update every table in Glue, and add the missing partitions: all, or a team's or a range's."""
-    from cx_pipeline.builds.catalog import sync_catalog
     from cx_pipeline.catalog.changes import raise_failures
+    from cx_pipeline.pipeline.glue import sync_catalog
 
     hours = chosen_range(start, end, last)
     changes = sync_catalog(_pipeline(config, source, lake, database), hours, team or (), dry_run=dry_run)
@@ -91,12 +91,12 @@ def sync(
     raise_failures(changes)
 
 
-def _pipeline(config: Path | None, source: str | None, lake: str | None, database: str | None) -> "Pipeline":
-    from cx_pipeline.builds.pipeline import Pipeline
+def _pipeline(config: Path | None, source: str | None, lake: str | None, database: str | None) -> "RunContext":
+    from cx_pipeline.run_context import RunContext
 
     settings = load_settings(config, source=source, lake=lake)
     try:
         catalog = replace(settings.catalog, glue_database=database or settings.catalog.glue_database)
     except ValueError as error:
         raise UsageError(f"{error}.") from None
-    return Pipeline(replace(settings, catalog=catalog))
+    return RunContext(replace(settings, catalog=catalog))

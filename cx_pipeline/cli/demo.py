@@ -11,7 +11,6 @@ import typer
 from cx_pipeline.cli.options import Format, FormatOption
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.cli.run import execute
-from cx_pipeline.cli.workers import LOCAL_DAGSTER_HOME, dagster_home
 from cx_pipeline.hours import Hour
 from cx_pipeline.settings.loading import DEMO_FOLDER, demo_settings
 from cx_pipeline.storage import open_store
@@ -21,10 +20,11 @@ def demo(output_format: FormatOption = Format.TABLE) -> None:
     """Write a sample archive in .cx_demo, build it through Dagster, and print severity per application."""
     import polars as pl
 
-    from cx_pipeline.builds.tables import derivations
+    from cx_pipeline.cli.workers import LOCAL_DAGSTER_HOME
     from cx_pipeline.demo.archive import write_sample
     from cx_pipeline.demo.events import TRACE_ID
-    from cx_pipeline.flatten.schema import SEVERITIES
+    from cx_pipeline.fields.fixed_columns import SEVERITIES
+    from cx_pipeline.pipeline.tables import derivations
     from cx_pipeline.query.scan import scan
 
     hours = write_sample(open_store(str(demo_settings(Path(DEMO_FOLDER)).source)), Hour.running() + -1)
@@ -51,6 +51,8 @@ def demo(output_format: FormatOption = Format.TABLE) -> None:
 
 def _next_commands(trace_id: str) -> list[str]:
     """As they must be typed here: `make demo` activates no environment, and an installed package has no Makefile."""
+    from cx_pipeline.cli.workers import LOCAL_DAGSTER_HOME, dagster_home
+
     folder = Path() if shutil.which("cx-pipeline") else Path(sys.argv[0]).parent
     program, dagster = (shlex.quote(str(folder / name)) for name in ("cx-pipeline", "dagster"))
     home = shlex.quote(str(dagster_home() or LOCAL_DAGSTER_HOME.absolute()))

@@ -32,7 +32,7 @@ def init(
     if file.exists() and not force:
         raise SettingsError(f"{file} exists already. Edit it, or replace it with --force.")
     from cx_pipeline.archive.survey import locate, survey
-    from cx_pipeline.builds.pipeline import Pipeline
+    from cx_pipeline.run_context import RunContext
 
     lake = lake or os.environ.get("CX_LAKE")
     try:
@@ -48,7 +48,7 @@ def init(
         )
     except ValueError as error:
         raise SettingsError(f"{str(error).rstrip('.')}.") from None
-    pipeline = Pipeline(settings)
+    pipeline = RunContext(settings)
     pipeline.claim_lake()
     probe = f"_probe-{secrets.token_hex(4)}"
     pipeline.lake.store.write(probe, b"")

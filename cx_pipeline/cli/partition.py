@@ -21,8 +21,8 @@ from cx_pipeline.cli.options import (
 )
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.errors import UsageError, did_you_mean
+from cx_pipeline.exports.tally import Tally
 from cx_pipeline.hours import HourRange
-from cx_pipeline.partitioner.tally import Tally
 from cx_pipeline.settings.loading import load_settings
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import check_table_name
@@ -77,8 +77,8 @@ def _stream(settings: Settings, name: str, files: list[Path], records: bool, out
         hint = did_you_mean(name, settings.exports) or f" Add [exports.{name}] to the settings."
         raise UsageError(f"There is no export named {name!r}.{hint}")
 
-    from cx_pipeline.partitioner.export import Export
-    from cx_pipeline.partitioner.stream import Stream
+    from cx_pipeline.exports.export import Export
+    from cx_pipeline.exports.stream import Stream
 
     export = Export(name, settings.exports[name], settings.lake_s3)
     stream = Stream(export, notice, bare_records=records)

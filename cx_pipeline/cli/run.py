@@ -3,11 +3,10 @@
 import os
 import time
 from collections.abc import Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cx_pipeline.builds.result import RunOutcome
 from cx_pipeline.cli.options import (
     ConfigOption,
     Format,
@@ -23,6 +22,9 @@ from cx_pipeline.cli.options import (
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.hours import Hour, Period
 from cx_pipeline.settings.model import Settings
+
+if TYPE_CHECKING:
+    from cx_pipeline.results import RunOutcome
 
 _MOST_DEFAULT_JOBS = 4
 
@@ -40,7 +42,7 @@ def run(
 ) -> None:
     """Build every table for a range of hours; with no range, for the whole archive."""
     hours, settings = chosen_range(start, end, last), chosen_settings(config, source, lake)
-    from cx_pipeline.builds.range_plan import plan_range
+    from cx_pipeline.pipeline.backlog import plan_range
 
     started = time.perf_counter()
     plan = plan_range(settings, hours, force)
@@ -67,7 +69,7 @@ def run(
 
 def execute(
     settings: Settings, hours: Sequence[Period], days: Sequence[Period], jobs: int | None = None, force: bool = False
-) -> list[RunOutcome]:
+) -> list["RunOutcome"]:
     """Runs the hours and then the days through Dagster, with a progress bar. Problems are told as they come."""
     if not hours and not days:
         return []

@@ -10,9 +10,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cx_pipeline.builds.result import RunOutcome
 from cx_pipeline.collector import quick_process
 from cx_pipeline.hours import Period
+from cx_pipeline.results import RunOutcome
 from cx_pipeline.settings.model import Settings
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from cx_pipeline.crawler.applications import Application, kinds_conflict
 from cx_pipeline.crawler.names import numbered_names
-from cx_pipeline.flatten.fields import EMPTY_LIST
+from cx_pipeline.fields.kinds import EMPTY_LIST
 from cx_pipeline.plain_text import toml_string
 from cx_pipeline.settings.model import BUILT_IN_TABLES
 

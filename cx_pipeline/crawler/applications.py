@@ -11,11 +11,11 @@ from cx_pipeline.archive.reading import ArchiveReader
 from cx_pipeline.crawler.classifiers.logs import known_format
 from cx_pipeline.crawler.sampling import evenly
 from cx_pipeline.errors import FileVanishedError, UnreadableFileError
-from cx_pipeline.field_paths import ROOTS, format_path, is_within, parse_path
-from cx_pipeline.flatten.census import Census
-from cx_pipeline.flatten.columns import FieldColumns
-from cx_pipeline.flatten.fields import EMPTY_LIST, ROW, Field, field_keys, rare_cells
-from cx_pipeline.flatten.id_keys import looks_like_id
+from cx_pipeline.fields.columns import FieldColumns
+from cx_pipeline.fields.id_keys import looks_like_id
+from cx_pipeline.fields.kinds import EMPTY_LIST, ROW, Field, field_keys, rare_cells
+from cx_pipeline.fields.paths import ROOTS, format_path, is_within, parse_path
+from cx_pipeline.flatten.field_counts import FieldCounts
 from cx_pipeline.flatten.pieces import Flattener
 from cx_pipeline.settings.classifiers import RAW_DATA
 from cx_pipeline.settings.fields import FieldSettings
@@ -76,14 +76,14 @@ def describe_applications(store: Store, files: Sequence[StoredFile], notes: list
 
 class _Survey:
     def __init__(self) -> None:
-        self._census = Census(FieldSettings(), FieldColumns(), most_owners=_MOST_EVENTS)
+        self._field_counts = FieldCounts(FieldSettings(), FieldColumns(), most_owners=_MOST_EVENTS)
         self._events: Counter[str | None] = Counter()
         self._unparsed: Counter[str | None] = Counter()
         self._paths: dict[str | None, set[str]] = defaultdict(set)
         self._lines: dict[str | None, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
 
     def add(self, piece: pl.DataFrame) -> None:
-        self._census.add(piece)
+        self._field_counts.add(piece)
         self._events.update(piece[_APPLICATION])
         if RAW_DATA in piece.columns:
             self._unparsed.update(piece[_APPLICATION].filter(piece[RAW_DATA].is_not_null()))
@@ -97,7 +97,7 @@ class _Survey:
                     self._lines[application][path] += lines
 
     def applications(self) -> list[Application]:
-        counted = self._census.by_application()
+        counted = self._field_counts.by_application()
         return [self._application(name, counted.get(name, {})) for name, _ in self._events.most_common()]
 
     def _application(self, name: str | None, counts: dict[Field, int]) -> Application:
@@ -122,7 +122,7 @@ class _Survey:
 
     def _id_keyed_parent(self, path: str) -> str | None:
         keys = parse_path(path)
-        parents = [parent for parent in self._census.id_keyed if parent != path and is_within(path, parent)]
+        parents = [parent for parent in self._field_counts.id_keyed if parent != path and is_within(path, parent)]
         parents += [format_path(keys[:depth]) for depth in range(1, len(keys)) if looks_like_id(keys[depth])]
         return min((parent for parent in parents if parent not in ROOTS), key=len, default=None)
 

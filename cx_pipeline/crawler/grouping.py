@@ -10,7 +10,7 @@ from cx_pipeline.concurrency import map_requests
 from cx_pipeline.crawler.description import Description, combined
 from cx_pipeline.crawler.listing import Folder
 from cx_pipeline.crawler.sampling import evenly
-from cx_pipeline.flatten.id_keys import looks_like_id
+from cx_pipeline.fields.id_keys import looks_like_id
 from cx_pipeline.storage import StoredFile
 
 _PARTITION_FOLDER = re.compile(r"[^=]+=.*|[0-9][0-9_-]*")

@@ -9,14 +9,6 @@ from dagster_aws.s3 import S3Resource
 from pydantic import Field
 
 from cx_pipeline.archive.listing import COLUMNS
-from cx_pipeline.builds.derivation import Derivation
-from cx_pipeline.builds.derived import build_derived
-from cx_pipeline.builds.events import flatten_hour
-from cx_pipeline.builds.events_checks import EVENTS_CHECKS
-from cx_pipeline.builds.findings import Check
-from cx_pipeline.builds.pipeline import EVENTS, RAW, Pipeline
-from cx_pipeline.builds.result import BuildResult
-from cx_pipeline.builds.selection import read_table, select
 from cx_pipeline.defs.checks import check_results, check_specs
 from cx_pipeline.defs.failures import as_failure
 from cx_pipeline.defs.metadata import (
@@ -28,7 +20,14 @@ from cx_pipeline.defs.metadata import (
 )
 from cx_pipeline.defs.partitions import daily_partitions, hourly_partitions
 from cx_pipeline.defs.resources import connect
+from cx_pipeline.derived.build import build_derived
+from cx_pipeline.derived.table import DerivedTable
+from cx_pipeline.events.build import flatten_hour
+from cx_pipeline.events.checks import EVENTS_CHECKS
 from cx_pipeline.hours import HourRange, parse_period
+from cx_pipeline.lake.read import read_table, select
+from cx_pipeline.results import BuildResult, Check
+from cx_pipeline.run_context import EVENTS, RAW, RunContext
 from cx_pipeline.settings.model import Settings
 
 Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
@@ -79,7 +78,7 @@ def events_asset(settings: Settings) -> dg.AssetsDefinition:
     return events
 
 
-def derived_asset(settings: Settings, derivation: Derivation) -> dg.AssetsDefinition:
+def derived_asset(settings: Settings, derivation: DerivedTable) -> dg.AssetsDefinition:
     partitions = daily_partitions(settings) if derivation.daily else hourly_partitions(settings)
     mapping = _hours_so_far() if derivation.daily else None
 
@@ -111,14 +110,14 @@ def _hours_so_far() -> dg.TimeWindowPartitionMapping:
         return dg.TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True)
 
 
-def _described(pipeline: Pipeline, derivation: Derivation, hours: HourRange) -> Metadata:
+def _described(pipeline: RunContext, derivation: DerivedTable, hours: HourRange) -> Metadata:
     if published := derivation.published(pipeline):
         return published_metadata(derivation.name, published)
     upstream = select(pipeline.lake.table(derivation.upstream), hours)
     return read_table(derivation.table(pipeline), hours, lambda rows: derived_metadata(rows, derivation, upstream))
 
 
-def _results(pipeline: Pipeline, result: BuildResult, metadata: Metadata, checks: Sequence[Check]) -> Results:
+def _results(pipeline: RunContext, result: BuildResult, metadata: Metadata, checks: Sequence[Check]) -> Results:
     version = dg.DataVersion(f"{result.token:016x}")
     yield dg.MaterializeResult(metadata=build_metadata(result) | metadata, data_version=version)
     yield from check_results(pipeline, result, checks)

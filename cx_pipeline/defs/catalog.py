@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import dagster as dg
 from dagster_aws.s3 import S3Resource
 
-from cx_pipeline.builds.catalog import sync_hour
 from cx_pipeline.catalog.changes import Change, raise_failures
 from cx_pipeline.defs.failures import as_failure
 from cx_pipeline.defs.partitions import hourly_partitions
 from cx_pipeline.defs.resources import connect
 from cx_pipeline.hours import parse_hour
+from cx_pipeline.pipeline.glue import sync_hour
 from cx_pipeline.plain_text import for_markdown
 from cx_pipeline.settings.model import Settings
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from cx_pipeline.builds.findings import Check
-from cx_pipeline.builds.pipeline import Pipeline
-from cx_pipeline.builds.result import BuildResult
 from cx_pipeline.plain_text import for_terminal
+from cx_pipeline.results import BuildResult, Check
+from cx_pipeline.run_context import RunContext
 
 
 def check_specs(asset: str, checks: Sequence[Check], partitions: dg.PartitionsDefinition) -> list[dg.AssetCheckSpec]:
@@ -19,7 +18,7 @@ def check_specs(asset: str, checks: Sequence[Check], partitions: dg.PartitionsDe
         ]
 
 
-def check_results(pipeline: Pipeline, result: BuildResult, checks: Sequence[Check]) -> Iterator[dg.AssetCheckResult]:
+def check_results(pipeline: RunContext, result: BuildResult, checks: Sequence[Check]) -> Iterator[dg.AssetCheckResult]:
     for check in checks:
         finding = check.evaluate(pipeline, result)
         yield dg.AssetCheckResult(

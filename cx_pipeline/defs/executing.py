@@ -5,11 +5,11 @@ from pathlib import Path
 
 import dagster as dg
 
-from cx_pipeline.builds.pipeline import EVENTS
-from cx_pipeline.builds.result import RunOutcome
 from cx_pipeline.defs.factory import build_definitions
 from cx_pipeline.defs.jobs import DAILY_JOB, HOURLY_JOB
 from cx_pipeline.hours import Hour, Period
+from cx_pipeline.results import RunOutcome
+from cx_pipeline.run_context import EVENTS
 from cx_pipeline.settings.model import Settings
 
 # The UI lists under a job only the runs that name its code location. Those that Dagster launches always do.

@@ -2,7 +2,6 @@
 
 import dagster as dg
 
-from cx_pipeline.builds.tables import derivations
 from cx_pipeline.defs.assets import derived_asset, events_asset, raw_archive
 from cx_pipeline.defs.catalog import catalog_asset
 from cx_pipeline.defs.crawls import crawl_asset, crawl_job, crawl_schedule
@@ -10,6 +9,7 @@ from cx_pipeline.defs.jobs import DAILY_JOB, HOURLY_JOB, build_job
 from cx_pipeline.defs.resources import s3_resources
 from cx_pipeline.defs.schedules import hourly_schedule
 from cx_pipeline.defs.sensors import build_sensors
+from cx_pipeline.pipeline.tables import derivations
 from cx_pipeline.settings.model import Settings
 
 

@@ -7,13 +7,13 @@ import dagster as dg
 import polars as pl
 
 from cx_pipeline.archive.listing import COLUMNS
-from cx_pipeline.builds.derivation import Derivation, Published
-from cx_pipeline.builds.pipeline import RAW
-from cx_pipeline.builds.result import BuildResult
-from cx_pipeline.builds.selection import Selection
-from cx_pipeline.field_paths import ROOTS, parse_path
-from cx_pipeline.flatten.schema import ENVELOPE_PATHS
+from cx_pipeline.derived.table import DerivedTable, Published
+from cx_pipeline.fields.fixed_columns import ENVELOPE_PATHS
+from cx_pipeline.fields.paths import ROOTS, parse_path
+from cx_pipeline.lake.read import Selection
 from cx_pipeline.plain_text import as_code, for_markdown
+from cx_pipeline.results import BuildResult
+from cx_pipeline.run_context import RAW
 
 _PREVIEW_ROWS = 50
 _PREVIEW_WIDTH = 200
@@ -44,7 +44,7 @@ def events_metadata(selection: Selection) -> Metadata:
     return _columns(selection, paths, RAW, lineage)
 
 
-def derived_metadata(selection: Selection, derivation: Derivation, upstream: Selection) -> Metadata:
+def derived_metadata(selection: Selection, derivation: DerivedTable, upstream: Selection) -> Metadata:
     lineage = {
         name: [column for source in sources for column in _columns_of(source, upstream)]
         for name, sources in derivation.lineage.items()

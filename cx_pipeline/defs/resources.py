@@ -4,7 +4,7 @@ import dagster as dg
 from dagster_aws.s3 import S3Resource
 from msgspec.structs import replace
 
-from cx_pipeline.builds.pipeline import Pipeline
+from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import S3Connection
 
@@ -22,8 +22,8 @@ def s3_resources(settings: Settings) -> dict[str, S3Resource]:
     }
 
 
-def connect(settings: Settings, source: S3Resource, lake: S3Resource) -> Pipeline:
-    return Pipeline(replace(settings, source_s3=_connection(source), lake_s3=_connection(lake)))
+def connect(settings: Settings, source: S3Resource, lake: S3Resource) -> RunContext:
+    return RunContext(replace(settings, source_s3=_connection(source), lake_s3=_connection(lake)))
 
 
 def _connection(resource: S3Resource) -> S3Connection:

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from cx_pipeline.builds.currency import Currency, State
-from cx_pipeline.builds.derivation import Derivation
-from cx_pipeline.builds.pipeline import Pipeline
 from cx_pipeline.defs.failures import as_failure
 from cx_pipeline.defs.jobs import HOURLY_JOB
 from cx_pipeline.defs.requests import Lane, Requests
+from cx_pipeline.derived.table import DerivedTable
 from cx_pipeline.hours import Hour
+from cx_pipeline.pipeline.status import LakeStatus, State
+from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
 
 
-def hourly_schedule(settings: Settings, derived: Sequence[Derivation]) -> dg.ScheduleDefinition:
+def hourly_schedule(settings: Settings, derived: Sequence[DerivedTable]) -> dg.ScheduleDefinition:
     @dg.schedule(
         cron_schedule="5 * * * *",
         job_name=HOURLY_JOB,
@@ -25,12 +25,12 @@ def hourly_schedule(settings: Settings, derived: Sequence[Derivation]) -> dg.Sch
     def hourly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         hour = Hour.containing(context.scheduled_execution_time) + -1
         with as_failure():
-            currency = Currency(Pipeline(settings), derived)
-            status = currency.of_hour(hour, currency.pipeline.archive.files(hour))
+            lake_status = LakeStatus(RunContext(settings), derived)
+            status = lake_status.of_hour(hour, lake_status.pipeline.archive.files(hour))
         if status.state is State.BUILT:
             return dg.SkipReason(f"{hour} is already built.")
         requests = Requests(context.instance)
-        held = requests.ask(hour, currency.work_id(hour, status.listing.fingerprint), Lane.SCHEDULE)
+        held = requests.ask(hour, lake_status.work_id(hour, status.listing.fingerprint), Lane.SCHEDULE)
         return dg.SkipReason(f"{hour} is {held}.") if held else requests.made[0]
 
     return hourly

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 import dagster as dg
 import msgspec
 
-from cx_pipeline.builds.currency import Currency, HourStatus
-from cx_pipeline.builds.pipeline import RAW
 from cx_pipeline.defs.requests import Held, Lane, Requests
 from cx_pipeline.defs.rotation import rotate
 from cx_pipeline.hours import Day, Hour, HourRange
+from cx_pipeline.pipeline.status import HourStatus, LakeStatus
+from cx_pipeline.run_context import RAW
 
 _SECONDS_A_LANE = 15  # Dagster ends a tick after 60
 _HISTORY_LISTINGS = 20
@@ -24,9 +24,9 @@ class _Cursor(msgspec.Struct):
 
 
 class Watch:
-    def __init__(self, context: dg.SensorEvaluationContext, currency: Currency) -> None:
-        self._currency = currency
-        self._settings = currency.pipeline.settings
+    def __init__(self, context: dg.SensorEvaluationContext, lake_status: LakeStatus) -> None:
+        self._currency = lake_status
+        self._settings = lake_status.pipeline.settings
         self._cursor = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
         self._observations: list[dg.AssetObservation] = []
         self._hours = HourRange(self._settings.first_day.hours[0], Hour.running())

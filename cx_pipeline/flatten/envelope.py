@@ -4,12 +4,12 @@ from collections import defaultdict
 
 import polars as pl
 
-from cx_pipeline.field_paths import step
+from cx_pipeline.fields.fixed_columns import ENVELOPE, ENVELOPE_PATHS, FIXED_COLUMNS, SEVERITIES
+from cx_pipeline.fields.kinds import Field, field_keys, spread
+from cx_pipeline.fields.paths import step
+from cx_pipeline.fields.timestamps import read_timestamps
 from cx_pipeline.flatten.decoding.decoder import Decoder
 from cx_pipeline.flatten.decoding.strict_json import parse_objects
-from cx_pipeline.flatten.fields import Field, field_keys, spread
-from cx_pipeline.flatten.schema import ENVELOPE, ENVELOPE_PATHS, FIXED_COLUMNS, SEVERITIES
-from cx_pipeline.flatten.timestamps import read_timestamps
 
 _SEVERITY_OF = {"warn": "Warning"} | {
     spelling: name for level, name in enumerate(SEVERITIES, 1) for spelling in (name.lower(), str(level))

@@ -4,10 +4,10 @@ from collections.abc import Hashable, Iterator
 
 import polars as pl
 
+from cx_pipeline.fields.kinds import ROW, Field
 from cx_pipeline.flatten.decoding.decoder import Decoder
 from cx_pipeline.flatten.decoding.repeats import distinct_values
 from cx_pipeline.flatten.envelope import EnvelopeDecoder
-from cx_pipeline.flatten.fields import ROW, Field
 from cx_pipeline.flatten.packed import Packed
 
 _FEWEST_ALONE = 800  # applications with fewer rows in a batch are decoded together

@@ -6,9 +6,9 @@ import deltalake
 import polars as pl
 
 from cx_pipeline.hours import HourRange
-from cx_pipeline.lake.retrying import reopen, retry_commit
+from cx_pipeline.lake.retries import reopen, retry_commit
 from cx_pipeline.lake.table import Metadata, Snapshot, delta_fields
-from cx_pipeline.lake.tokens import NO_TOKEN, app_id
+from cx_pipeline.lake.versions import NO_TOKEN, app_id
 
 NewColumns = tuple[Mapping[str, pl.DataType], Metadata]
 

@@ -12,7 +12,7 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from cx_pipeline.hours import HourRange, Period
 from cx_pipeline.lake.engine_errors import explained_engine_errors
-from cx_pipeline.lake.tokens import NO_TOKEN, app_id, read_tokens
+from cx_pipeline.lake.versions import NO_TOKEN, app_id, read_tokens
 from cx_pipeline.storage import Store
 
 HOURLY = ("team_id", "dt", "hr")

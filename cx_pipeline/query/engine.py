@@ -1,7 +1,6 @@
 """A DuckDB connection that works in UTC, in bounded memory, and downloads nothing."""
 
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -19,12 +18,6 @@ _MEMORY_LIMIT = "1GB"
 _VANISHED = re.compile(r"No files found that match|No such file or directory|FileNotFoundError")
 _OUR_FILES = re.compile(r"team_id=.*\.parquet")
 _MORE_MEMORY = "Narrow the range or the columns, or start the query with SET memory_limit = '8GB';"
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="cx_pipeline-") as folder:
-        yield Path(folder)
 
 
 @contextmanager

@@ -7,15 +7,15 @@ from itertools import takewhile
 
 import polars as pl
 
-from cx_pipeline.builds.pipeline import Pipeline
-from cx_pipeline.builds.selection import Selection, read_table
 from cx_pipeline.errors import UsageError, did_you_mean
-from cx_pipeline.field_paths import format_path, is_within, parse_path
-from cx_pipeline.flatten.fields import Field
-from cx_pipeline.flatten.id_keys import looks_like_id
-from cx_pipeline.flatten.resolver import Resolver
+from cx_pipeline.exports.draft import Draft, DraftField, draft_schema
+from cx_pipeline.fields.id_keys import looks_like_id
+from cx_pipeline.fields.kinds import Field
+from cx_pipeline.fields.paths import format_path, is_within, parse_path
+from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import HourRange
-from cx_pipeline.partitioner.draft import Draft, DraftField, draft_schema
+from cx_pipeline.lake.read import Selection, read_table
+from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
 
 _ENOUGH_EVENTS = 100_000
@@ -36,7 +36,7 @@ def draft_export(settings: Settings, application: str, hours: HourRange, name: s
             raise UsageError(f"The hours looked at have no events of the application {application!r}.{hint}")
         return draft_schema(seen.commonest_first(), application, name)
 
-    return read_table(Pipeline(settings).events, hours, draft)
+    return read_table(RunContext(settings).events, hours, draft)
 
 
 def _latest_events(selection: Selection, application: str) -> Iterator[pl.DataFrame]:

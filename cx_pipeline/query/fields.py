@@ -4,12 +4,12 @@ from fnmatch import fnmatchcase
 
 import polars as pl
 
-from cx_pipeline.aggregates.field_usage import OVERFLOW
-from cx_pipeline.builds.aggregates import FIELD_USAGE, SEVERITY_BY_APPLICATION
-from cx_pipeline.builds.pipeline import EVENTS
-from cx_pipeline.field_paths import format_path, parse_path, step
-from cx_pipeline.flatten.id_keys import looks_like_id
+from cx_pipeline.derived.built_in import FIELD_USAGE, SEVERITY_BY_APPLICATION
+from cx_pipeline.derived.field_usage import OVERFLOW
+from cx_pipeline.fields.id_keys import looks_like_id
+from cx_pipeline.fields.paths import format_path, parse_path, step
 from cx_pipeline.query.scope import HOUR, Scope
+from cx_pipeline.run_context import EVENTS
 from cx_pipeline.settings.fields import FieldSettings
 
 _ANY_KEY = ".*"

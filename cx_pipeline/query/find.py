@@ -10,18 +10,18 @@ from pathlib import Path
 import polars as pl
 import pyarrow.parquet as pq
 
-from cx_pipeline.builds.pipeline import EVENTS
-from cx_pipeline.builds.row_groups import row_groups
-from cx_pipeline.builds.selection import Selection
 from cx_pipeline.concurrency import map_ahead
-from cx_pipeline.flatten.rebuild import rebuild_json
-from cx_pipeline.flatten.resolver import Resolver
-from cx_pipeline.flatten.schema import ENVELOPE_PATHS, FIXED_COLUMNS
+from cx_pipeline.fields.fixed_columns import ENVELOPE_PATHS, FIXED_COLUMNS
+from cx_pipeline.fields.rebuild import rebuild_json
+from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import team_of
+from cx_pipeline.lake.read import Selection, row_groups
 from cx_pipeline.query.answer import Answer
-from cx_pipeline.query.engine import connect, interruptible, literal, scratch_folder
+from cx_pipeline.query.engine import connect, interruptible, literal
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.token_match import Token
+from cx_pipeline.run_context import EVENTS
+from cx_pipeline.storage.scratch import scratch_folder
 
 JSON_COLUMNS = ("data", "labels", "metadata")
 """These columns of the answer hold JSON text."""

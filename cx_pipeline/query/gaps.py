@@ -6,9 +6,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
 
-from cx_pipeline.builds.currency import Currency, State
 from cx_pipeline.errors import CxError
 from cx_pipeline.hours import Hour, Period
+from cx_pipeline.pipeline.status import LakeStatus, State
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.status import StatusRow, read_status
 
@@ -82,13 +82,13 @@ class CoverageCheck:
             self._compared.set_exception(error)
 
     def _from_lake_alone(self, cause: str) -> Coverage:
-        currency = Currency(self.scope.pipeline)
-        built = set(currency.committed_hours(self.scope.hours))
+        lake_status = LakeStatus(self.scope.pipeline)
+        built = set(lake_status.committed_hours(self.scope.hours))
         behind = []
         for hour in self.scope.expected_hours(built):
             if hour not in built:
                 behind.append(StatusRow(hour, State.MISSING, "never built, or it has no events"))
-            elif tables := currency.stale_tables(hour):
+            elif tables := lake_status.stale_tables(hour):
                 behind.append(StatusRow.stale(hour, tables))
         return Coverage(behind, [f"The source cannot be checked, so late files would go unnoticed. {cause}"])
 

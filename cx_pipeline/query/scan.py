@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 import polars as pl
 
-from cx_pipeline.builds.pipeline import Pipeline
-from cx_pipeline.builds.selection import select
 from cx_pipeline.errors import LakeError, did_you_mean
 from cx_pipeline.hours import HourRange, PeriodLike
+from cx_pipeline.lake.read import select
+from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
 
 
@@ -23,7 +23,7 @@ def scan(
 
     The frame names the files of this moment. If one of its hours is rebuilt before it is collected, scan again.
     """
-    hours, lake = HourRange.between(start, end), Pipeline(settings).lake
+    hours, lake = HourRange.between(start, end), RunContext(settings).lake
     if (names := lake.table_names()) and table not in names:
         raise LakeError(f"The lake at {settings.lake} has no table {table!r}.{did_you_mean(table, names)}")
     return select(lake.table(table), hours, teams).rows

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import polars as pl
 
-from cx_pipeline.builds.pipeline import Pipeline
-from cx_pipeline.builds.selection import Selection, read_table
 from cx_pipeline.hours import Hour, HourRange
+from cx_pipeline.lake.read import Selection, read_table
+from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
 
 Result = TypeVar("Result")
@@ -26,8 +26,8 @@ class Scope:
     """None named means all."""
 
     @cached_property
-    def pipeline(self) -> Pipeline:
-        return Pipeline(self.settings)
+    def pipeline(self) -> RunContext:
+        return RunContext(self.settings)
 
     def expected_hours(self, known: Collection[Hour]) -> list[Hour]:
         """Those in range from the `start` setting until now. An open end stops where the known hours do."""

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 import duckdb
 
 from cx_pipeline.errors import UsageError
-from cx_pipeline.flatten.schema import ENVELOPE
-from cx_pipeline.lake.retrying import with_replanning
+from cx_pipeline.fields.fixed_columns import ENVELOPE
+from cx_pipeline.lake.retries import with_replanning
 from cx_pipeline.query.answer import Answer
-from cx_pipeline.query.engine import connect, interruptible, literal, scratch_folder
+from cx_pipeline.query.engine import connect, interruptible, literal
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.views import Views
+from cx_pipeline.storage.scratch import scratch_folder
 
 _NO_SUCH_TABLE = re.compile(r"Table with name (.+) does not exist")
 _LISTS_TABLES = re.compile(r"\bshow\s+(all\s+)?tables\b|\binformation_schema\s*\.|\bduckdb_(views|columns)\b", re.I)

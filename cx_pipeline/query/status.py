@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from cx_pipeline.builds.currency import Currency, HourStatus, State
-from cx_pipeline.builds.pipeline import Pipeline
 from cx_pipeline.concurrency import map_requests
 from cx_pipeline.hours import Hour, HourRange, Period
+from cx_pipeline.pipeline.status import HourStatus, LakeStatus, State
+from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
 
 _WAITING = "waiting"
@@ -43,11 +43,11 @@ class Status:
 
 
 def read_status(settings: Settings, hours: HourRange) -> Status:
-    currency, running = Currency(Pipeline(settings)), Hour.running()
+    lake_status, running = LakeStatus(RunContext(settings)), Hour.running()
     shown = HourRange(hours.first or settings.first_day.hours[0], hours.last)
-    statuses = currency.of_range(shown)
+    statuses = lake_status.of_range(shown)
     behind = [status for status in statuses if status.is_behind]
-    unread = dict(zip((status.hour for status in behind), map_requests(currency.unread_files, behind), strict=True))
+    unread = dict(zip((status.hour for status in behind), map_requests(lake_status.unread_files, behind), strict=True))
 
     def row(status: HourStatus) -> StatusRow:
         state, reason = str(status.state), status.reason
@@ -59,6 +59,6 @@ def read_status(settings: Settings, hours: HourRange) -> Status:
     stale_days = [
         StatusRow.stale(day, tables)
         for day in sorted({status.hour.day for status in statuses})
-        if (tables := currency.stale_tables(day))
+        if (tables := lake_status.stale_tables(day))
     ]
     return Status(shown, list(map(row, statuses)), stale_days)

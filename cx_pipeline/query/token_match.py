@@ -6,9 +6,9 @@ import re
 import polars as pl
 
 from cx_pipeline.errors import UsageError
-from cx_pipeline.field_paths import ROOTS
-from cx_pipeline.flatten.fields import EXACT_IN_DOUBLE, LONG_RANGE
-from cx_pipeline.flatten.timestamps import read_timestamps
+from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE, LONG_RANGE
+from cx_pipeline.fields.paths import ROOTS
+from cx_pipeline.fields.timestamps import read_timestamps
 
 _LONGEST_TOKEN = 1000
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?P<fraction>(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)")

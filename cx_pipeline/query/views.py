@@ -7,14 +7,14 @@ import duckdb
 import pyarrow as pa
 
 from cx_pipeline.archive.listing import COLUMNS
-from cx_pipeline.builds.ledger import Listing
-from cx_pipeline.builds.pipeline import RAW
-from cx_pipeline.builds.selection import select
 from cx_pipeline.errors import LakeError, did_you_mean
+from cx_pipeline.events.ledger import Listing
 from cx_pipeline.hours import team_of
+from cx_pipeline.lake.read import select
 from cx_pipeline.lake.table import HOURLY
 from cx_pipeline.query.engine import identifier, literal
 from cx_pipeline.query.scope import Scope
+from cx_pipeline.run_context import RAW
 from cx_pipeline.storage import Store
 
 _GUIDES_NAME_FOR_RAW = "my_table"

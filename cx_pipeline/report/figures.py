@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from cx_pipeline.aggregates.daily_summary import error_counts
-from cx_pipeline.builds.aggregates import ERROR_PATTERNS, SEVERITY_BY_APPLICATION
-from cx_pipeline.builds.currency import State
+from cx_pipeline.derived.built_in import ERROR_PATTERNS, SEVERITY_BY_APPLICATION
+from cx_pipeline.derived.daily_summary import error_counts
 from cx_pipeline.hours import Hour, HourRange, parse_hour
+from cx_pipeline.pipeline.status import State
 from cx_pipeline.query.fields import field_totals
 from cx_pipeline.query.gaps import CoverageCheck, Gap, as_gaps
 from cx_pipeline.query.scope import HOUR, Scope

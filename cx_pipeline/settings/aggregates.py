@@ -8,8 +8,8 @@ from msgspec import field
 from msgspec.structs import force_setattr
 
 from cx_pipeline.errors import did_you_mean
-from cx_pipeline.field_paths import normalise_path, parse_path
-from cx_pipeline.hive_names import hive_name
+from cx_pipeline.fields.names import hive_name
+from cx_pipeline.fields.paths import normalise_path, parse_path
 from cx_pipeline.settings.section import Section, check_table_name
 
 _FUNCTIONS = ("count", "count_distinct", "sum", "avg", "min", "max", "median", "quantile")

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import force_setattr
 
-from cx_pipeline.field_paths import normalise_path
+from cx_pipeline.fields.paths import normalise_path
 from cx_pipeline.settings.section import Location, Section, check_table_name
 
 RAW_DATA = "raw_data"

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec.structs import force_setattr
 
-from cx_pipeline.field_paths import is_within, normalise_path
+from cx_pipeline.fields.paths import is_within, normalise_path
 from cx_pipeline.settings.section import Section
 
 MOST_COLUMNS = 20_000

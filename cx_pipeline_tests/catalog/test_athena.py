@@ -4,10 +4,10 @@ import gzip
 
 import pytest
 
-from cx_pipeline.builds.pipeline import Pipeline
 from cx_pipeline.catalog.glue import GlueDatabase
 from cx_pipeline.catalog.registrar import Registrar
 from cx_pipeline.catalog.tables import raw_table, with_projection
+from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.section import S3Connection
 from cx_pipeline.storage import open_store
 from cx_pipeline_tests.catalog.sites import NEXT_HOUR, order, shop_site
@@ -69,7 +69,7 @@ def test_the_archive_the_lake_and_an_export_are_queried(query, bucket, cli):
 
 
 def test_the_projection_finds_every_hour(query, bucket):
-    archive = Pipeline(shop_site(bucket, "projected").settings).archive
+    archive = RunContext(shop_site(bucket, "projected").settings).archive
     Registrar(GlueDatabase("projected", S3Connection())).register(with_projection(raw_table("raw", archive), archive))
     counts = "SELECT team_id, hr, count(*) FROM hive.projected.raw WHERE dt = '2026-03-28' GROUP BY 1, 2 ORDER BY 1, 2"
     assert query(counts) == [["1", "08", 2], ["1", "09", 1], ["2", "08", 1]]

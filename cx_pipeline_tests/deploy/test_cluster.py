@@ -9,13 +9,13 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from cx_pipeline.builds.tables import derivations
+from cx_pipeline.exports.export import Export
 from cx_pipeline.hours import HourRange, parse_hour
-from cx_pipeline.partitioner.export import Export
+from cx_pipeline.pipeline.tables import derivations
 from cx_pipeline.query.status import read_status
 from cx_pipeline_tests.deploy.cluster import machine, new_home, postgres, redis
 from cx_pipeline_tests.deploy.webserver import graphql
-from cx_pipeline_tests.partitioner.helpers import numbers_in
+from cx_pipeline_tests.exports.helpers import numbers_in
 from cx_pipeline_tests.support.archives import Site, numbered
 from cx_pipeline_tests.support.servers import free_port, is_listening, wait_until
 

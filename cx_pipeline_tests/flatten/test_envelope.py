@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
+from cx_pipeline.fields.kinds import field_keys
 from cx_pipeline.flatten.envelope import EnvelopeDecoder
-from cx_pipeline.flatten.fields import field_keys
 
 EPOCH = 1_774_687_857  # 2026-03-28T08:50:57Z
 

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cx_pipeline.fields.kinds import Field, field_keys, rare_cells
 from cx_pipeline.flatten.decoding import decoder as decoder_module
 from cx_pipeline.flatten.decoding.decoder import Decoder
 from cx_pipeline.flatten.decoding.rows import decode_rows
-from cx_pipeline.flatten.fields import Field, field_keys, rare_cells
 from cx_pipeline_tests.conftest import SHARED_DATA, needs_shared_data
 from cx_pipeline_tests.support.archives import Site, event
 from cx_pipeline_tests.support.values import comparable, leaves, stored_values

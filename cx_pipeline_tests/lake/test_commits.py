@@ -10,11 +10,11 @@ import pytest
 
 from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.hours import HourRange, parse_hour
-from cx_pipeline.lake.change import Change
-from cx_pipeline.lake.retrying import LostRaceError
+from cx_pipeline.lake.cleanup import sweep
+from cx_pipeline.lake.retries import LostRaceError
 from cx_pipeline.lake.schema_changes import claim_columns
-from cx_pipeline.lake.sweep import sweep
 from cx_pipeline.lake.table import HOURLY, Table
+from cx_pipeline.lake.transaction import Transaction
 from cx_pipeline.storage import open_store
 
 HOUR = parse_hour("2026-03-28T08")
@@ -32,7 +32,7 @@ def table(tmp_path):
 
 def begin(table, hour=HOUR, **columns):
     snapshot = table.open_or_create(SCHEMA, HOURLY)
-    change = Change(snapshot, hour, snapshot.token(hour), inputs=1)
+    change = Transaction(snapshot, hour, snapshot.token(hour), inputs=1)
     change.add("1", pl.LazyFrame(columns))
     return change
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
-from cx_pipeline.builds.pipeline import Pipeline
+from cx_pipeline.run_context import RunContext
 
 
 def leaves(path, value):
@@ -51,7 +51,7 @@ def stored_values(site):
 
 def stray_files(site):
     """Whatever is in a table's folder but is neither its log, a current data file, nor a current ledger."""
-    lake, strays = Pipeline(site.settings).lake, []
+    lake, strays = RunContext(site.settings).lake, []
     for name in lake.table_names():
         table = lake.table(name)
         uris = DeltaTable(table.store.url, storage_options=table.store.engine_options()).file_uris()

@@ -13,8 +13,8 @@ from cx_pipeline.catalog.shapes import Fields, Shape, merged_fields, widened
 from cx_pipeline.crawler.classifiers.json_path import JsonPath
 from cx_pipeline.crawler.description import Description, OtherFormatError
 from cx_pipeline.crawler.sampling import MOST_DOCUMENT_CHARACTERS, MOST_RECORDS, Excerpt, Sample
-from cx_pipeline.flatten.fields import kind_of
-from cx_pipeline.flatten.id_keys import looks_like_id
+from cx_pipeline.fields.id_keys import looks_like_id
+from cx_pipeline.fields.kinds import kind_of
 
 _DEEPEST = 32
 _TYPES = {"long": "bigint", "double": "double", "boolean": "boolean"}

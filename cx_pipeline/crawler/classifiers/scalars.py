@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import reduce
 
 from cx_pipeline.catalog.shapes import Shape, widened
-from cx_pipeline.flatten.fields import LONG_RANGE
+from cx_pipeline.fields.kinds import LONG_RANGE
 
 LOCAL_NUMBER = re.compile(r"[-+]?[0-9]+([.,' ][0-9]+)*")
 """A number with any country's separators."""

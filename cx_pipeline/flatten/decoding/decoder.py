@@ -5,12 +5,12 @@ from collections.abc import Collection, Generator, Hashable, Iterator, Mapping
 
 import polars as pl
 
+from cx_pipeline.fields.kinds import ROW, spread
 from cx_pipeline.flatten.decoding.guard import Braces
 from cx_pipeline.flatten.decoding.learning import Learner, sample, slices
 from cx_pipeline.flatten.decoding.repeats import Cut, Repeats, find_cut
 from cx_pipeline.flatten.decoding.rows import decode_rows
 from cx_pipeline.flatten.decoding.vectorised import ShapeDecoder
-from cx_pipeline.flatten.fields import ROW, spread
 from cx_pipeline.flatten.packed import Packed
 
 FEWEST_VECTORISED = 400

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from cx_pipeline.field_paths import Keys
+from cx_pipeline.fields.kinds import EMPTY_LIST
+from cx_pipeline.fields.paths import Keys
 from cx_pipeline.flatten.decoding.shapes import NULL, NUMBER, OBJECT, Shape
-from cx_pipeline.flatten.fields import EMPTY_LIST
 
 _SPACE = r"[ \t\r\n]*"
 _UNICODE_ESCAPE = r"u(?:[0-9a-cefA-CEF]|[dD](?:[0-7]|[89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F]))"

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from cx_pipeline.fields.kinds import RARE
 from cx_pipeline.flatten.decoding.guard import Braces
 from cx_pipeline.flatten.decoding.rows import frame_of
 from cx_pipeline.flatten.decoding.strict_json import parse_objects
-from cx_pipeline.flatten.fields import RARE
 
 _FEWEST_BYTES_SAVED = 48
 _MOST_SEEN_ONCE = 0.15  # the share of a sample that is unique estimates the share that will be new

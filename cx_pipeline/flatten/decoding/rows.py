@@ -13,9 +13,9 @@ import msgspec
 import polars as pl
 
 from cx_pipeline.collector import collector_paused
-from cx_pipeline.field_paths import step
+from cx_pipeline.fields.kinds import DTYPES, LONG_RANGE, RARE, ROW, Field, from_json, kind_of, lists_by_row, spread
+from cx_pipeline.fields.paths import step
 from cx_pipeline.flatten.decoding.strict_json import Document, parse_objects
-from cx_pipeline.flatten.fields import DTYPES, LONG_RANGE, RARE, ROW, Field, from_json, kind_of, lists_by_row, spread
 
 _COMMON_KEY_SHARE = 8  # a key in one object of so many is looked up in all of them
 _COLUMN_SHARE = 64  # a field in one row of so many gets a column of the frame

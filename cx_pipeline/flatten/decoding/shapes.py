@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from cx_pipeline.field_paths import Keys
+from cx_pipeline.fields.kinds import EMPTY_LIST, kind_of
+from cx_pipeline.fields.paths import Keys
 from cx_pipeline.flatten.decoding.strict_json import Document
-from cx_pipeline.flatten.fields import EMPTY_LIST, kind_of
 
 # Kinds of a shape's members, beside those of fields.
 OBJECT, NULL, NUMBER = "object", "null", "number"

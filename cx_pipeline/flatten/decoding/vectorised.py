@@ -11,10 +11,10 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.json
 
-from cx_pipeline.field_paths import Keys, format_path
+from cx_pipeline.fields.kinds import EMPTY_LIST, EXACT_IN_DOUBLE, ROW, Field
+from cx_pipeline.fields.paths import Keys, format_path
 from cx_pipeline.flatten.decoding.guard import Braces, guard_pattern
 from cx_pipeline.flatten.decoding.shapes import NULL, NUMBER, OBJECT, Shape
-from cx_pipeline.flatten.fields import EMPTY_LIST, EXACT_IN_DOUBLE, ROW, Field
 
 _SCALARS = {"string": pa.string(), "long": pa.int64(), "double": pa.float64(), "boolean": pa.bool_()}
 _TYPES = {

@@ -1,1 +1,0 @@
-"""One function for each kind of table: plan from the ledger, transform, commit."""

@@ -1,0 +1,1 @@
+"""The tables that are computed from another table: aggregates and classifiers."""

@@ -1,0 +1,133 @@
+"""The aggregate tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from cx_pipeline.derived.aggregates import GROUP, measured_table
+from cx_pipeline.derived.daily_summary import daily_summary
+from cx_pipeline.derived.error_patterns import error_patterns
+from cx_pipeline.derived.field_usage import APPLICATION, OVERFLOW, UNPARSED, field_usage
+from cx_pipeline.derived.table import DerivedTable, Inputs
+from cx_pipeline.errors import SettingsError, did_you_mean
+from cx_pipeline.lake.read import Selection, collect_period, row_groups
+from cx_pipeline.results import BuildResult, Check, CheckResult
+from cx_pipeline.run_context import EVENTS, RunContext
+from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSettings
+from cx_pipeline.settings.model import Settings
+
+SEVERITY_BY_APPLICATION = "severity_by_application"
+ERROR_PATTERNS = "error_patterns"
+FIELD_USAGE = "field_usage"
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ErrorPatterns(DerivedTable):
+    message_fields: Sequence[str]
+
+    def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
+        return error_patterns(rows.rows, rows.resolver, self.message_fields)
+
+
+class _FieldUsage(DerivedTable):
+    def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
+        fields = rows.resolver.columns.by_name | UNPARSED
+        wanted = {APPLICATION, OVERFLOW, *fields}
+        batches = (batch for key in rows.files for batch in row_groups(rows, key, wanted.__contains__))
+        return field_usage(batches, fields).lazy()
+
+
+class _DailySummary(DerivedTable):
+    def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
+        return daily_summary(rows.rows, len(inputs.built_hours))
+
+
+def _totals_equal_events(pipeline: RunContext, result: BuildResult) -> CheckResult:
+    size = pl.sum("payload_bytes")
+    ours = collect_period(
+        pipeline.lake.table(result.table), result.period, lambda rows: rows.select(pl.sum("events"), size)
+    ).row(0)
+    theirs = collect_period(pipeline.events, result.period, lambda rows: rows.select(pl.len(), size)).row(0)
+    summary = f"{ours[0]:,} events and {ours[1]:,} bytes here; {theirs[0]:,} and {theirs[1]:,} in events."
+    return CheckResult(ours == theirs, summary, {"events": ours[0], "events_upstream": theirs[0]})
+
+
+TOTALS_EQUAL_EVENTS = Check(
+    "totals_equal_events",
+    "The counts and bytes add up to those of `events`.",
+    _totals_equal_events,
+    means_wrong_rows=True,
+)
+
+
+def _counting_table(name: str, grain: str, *groups: str) -> DerivedTable:
+    measures = {"events": "count", "payload_bytes": "sum(payload_bytes)"}
+    return measured_table(
+        AggregateSettings(name=name, group_by=groups, measures=measures),
+        f"One row for each {grain} in the hour: its events and their payload bytes.",
+        [TOTALS_EQUAL_EVENTS],
+    )
+
+
+def _error_patterns_table(settings: ErrorPatternSettings) -> DerivedTable:
+    return _ErrorPatterns(
+        name=ERROR_PATTERNS,
+        description="One row for each application, severity and message template in the hour, at Warning and above.",
+        group=GROUP,
+        digest=settings.digest(),
+        lineage={name: [name] for name in (APPLICATION, "severity")}
+        | {name: [*settings.message_fields, "raw_data"] for name in ("template", "example")}
+        | {name: ["timestamp"] for name in ("first_seen", "last_seen")}
+        | {f"example_{name}": [name] for name in ("logid", "source_file", "source_row")},
+        preview_order=["events"],
+        message_fields=settings.message_fields,
+    )
+
+
+_FIELD_USAGE_TABLE = _FieldUsage(
+    name=FIELD_USAGE,
+    description="One row for each application, field path, kind and column in the hour: its events and bytes.",
+    group=GROUP,
+    digest="1",
+    lineage={APPLICATION: [APPLICATION]}
+    | {name: [OVERFLOW, *UNPARSED] for name in ("path", "kind", "events", "bytes")},
+    preview_order=["bytes"],
+)
+
+_DAILY_SUMMARY_TABLE = _DailySummary(
+    name="daily_summary",
+    description="One row for each application in the day: its counts, error rate and bytes, and the hours covered.",
+    group=GROUP,
+    digest="1",
+    upstream=SEVERITY_BY_APPLICATION,
+    daily=True,
+    lineage={name: [name] for name in (APPLICATION, "events", "payload_bytes")}
+    | {name: ["severity", "events"] for name in ("errors", "error_rate", "warnings")}
+    | {name: ["hr"] for name in ("hours_with_events", "hours_covered")},
+    preview_order=["events"],
+)
+
+
+def aggregate_tables(settings: Settings) -> list[DerivedTable]:
+    upstreams = [EVENTS, *(classifier.name for classifier in settings.classifiers)]
+    for own in settings.aggregates:
+        if own.table not in upstreams:
+            raise SettingsError(
+                f"The aggregate {own.name} reads the table {own.table!r}, which is neither events nor a classifier."
+                + did_you_mean(own.table, upstreams)
+            )
+    return [
+        _counting_table(SEVERITY_BY_APPLICATION, "application and severity", APPLICATION, "severity"),
+        _counting_table(
+            "volume_by_subsystem",
+            "application, subsystem and priority class",
+            APPLICATION,
+            "subsystemname",
+            "priorityclass",
+        ),
+        _error_patterns_table(settings.error_patterns),
+        _FIELD_USAGE_TABLE,
+        _DAILY_SUMMARY_TABLE,
+        *map(measured_table, settings.aggregates),
+    ]

@@ -1,0 +1,64 @@
+"""A classifier's table: the typed captures of a Grok pattern, beside each event's identity."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from cx_pipeline.derived.table import DerivedTable, Inputs
+from cx_pipeline.fields.filters import filtered
+from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
+from cx_pipeline.flatten.streaming import lazy_frames
+from cx_pipeline.grok.classifier import Classifier
+from cx_pipeline.lake.read import Selection
+from cx_pipeline.lake.table import HOURLY
+from cx_pipeline.results import BuildResult, Check, CheckResult, share
+from cx_pipeline.run_context import RunContext
+from cx_pipeline.settings.classifiers import RAW_DATA, ClassifierSettings
+
+_EVENT_COLUMNS = ("source_file", "source_row", "logid", "timestamp", "applicationname", "severity")
+_BATCH_ROWS = 65_536
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierTable(DerivedTable):
+    settings: ClassifierSettings
+    classifier: Classifier
+
+    def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
+        field = self.settings.field
+        line = pl.col(RAW_DATA) if field == RAW_DATA else rows.resolver.text(field)
+        events = filtered(rows.rows, rows.resolver, self.settings.filter, f"classifier {self.name}")
+        lines = events.select(*_EVENT_COLUMNS, line=line).drop_nulls("line")
+
+        def classified(batch: pl.DataFrame) -> pl.DataFrame:
+            result = self.classifier.classify(batch.drop_in_place("line"))
+            inputs.counts.update(
+                lines=len(batch), matched=result.matched, cast_failures=result.cast_failures, timeouts=result.timeouts
+            )
+            return batch.hstack(result.frame)
+
+        schema = {name: FIXED_COLUMNS[name] for name in _EVENT_COLUMNS} | dict(self.classifier.schema)
+        return lazy_frames(lambda: map(classified, lines.collect_batches(chunk_size=_BATCH_ROWS)), schema)
+
+
+def classifier_table(settings: ClassifierSettings) -> ClassifierTable:
+    classifier = Classifier(settings, [*_EVENT_COLUMNS, *HOURLY])
+
+    def match_rate(_: RunContext, result: BuildResult) -> CheckResult:
+        lines, matched = result.counts.get("lines", 0), result.counts.get("matched", 0)
+        rate = 1 - share(lines - matched, lines)
+        summary = f"{matched:,} of {lines:,} lines matched. The others are in the column unparsed_line."
+        return CheckResult(rate >= settings.min_match_rate, summary, {"match_rate": rate, **result.counts})
+
+    return ClassifierTable(
+        name=settings.name,
+        description=f"One row for each event in the hour that has `{settings.field}`, with what Grok captures from it.",
+        group="classifiers",
+        digest=classifier.digest,
+        lineage={name: [name] for name in _EVENT_COLUMNS} | {name: [settings.field] for name in classifier.schema},
+        checks=[
+            Check("match_rate", f"At least {settings.min_match_rate:.0%} of the lines match a pattern.", match_rate)
+        ],
+        settings=settings,
+        classifier=classifier,
+    )

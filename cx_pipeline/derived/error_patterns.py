@@ -1,0 +1,49 @@
+"""Groups the messages of troubled events by what is left of them once their values are masked."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from cx_pipeline.fields.fixed_columns import WARNING_AND_ABOVE
+from cx_pipeline.fields.resolver import Resolver
+
+# One mask for every kind of value: an id that happens to be all digits must not make a template of its own.
+MASK = "<*>"
+_VALUE = r"""(?:
+      [0-9a-f]{8} (?:-[0-9a-f]{4}){3} -[0-9a-f]{12}              # a UUID
+    | [a-z0-9._+-]+ @ [a-z0-9-]+ (?:\.[a-z0-9-]+)+               # an e-mail address
+    | \b [0-9a-f]{2,4} (?:::?[0-9a-f]{1,4}){2,7} \b              # an IPv6 or MAC address
+    | [0-9]{1,2} [/-] (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec) [/-] [0-9]+
+    | [a-z]* [0-9] [a-z0-9]*                                     # any word with a digit
+    | \b [a-f]{8,} \b                                            # a hash that happens to have none
+)"""
+# Joined values are one: decimals, IPv4 addresses with their ports, times, versions, pod suffixes.
+_VALUES = rf"(?ix-u) (?:\B-)? {_VALUE} (?: (?:[-+.,:]|::) {_VALUE} )*"
+_LONGEST_EXAMPLE = 2000
+_LONGEST_TEMPLATE = 300
+_GROUPS = ("applicationname", "severity", "template")
+_IDENTITY = ("logid", "source_file", "source_row")
+
+
+def template(message: pl.Expr) -> pl.Expr:
+    masked = message.str.replace_all(_VALUES, MASK).str.replace_all(r"(?-u)\s{2,}|[\t\n\r]", " ")
+    return masked.str.strip_chars().str.head(_LONGEST_TEMPLATE)
+
+
+def error_patterns(events: pl.LazyFrame, resolver: Resolver, message_fields: Sequence[str]) -> pl.LazyFrame:
+    message = pl.coalesce(*map(resolver.text, message_fields), "raw_data").str.head(_LONGEST_EXAMPLE)
+    examples = {"example": "message"} | {f"example_{name}": name for name in _IDENTITY}
+    return (
+        events.filter(pl.col("severity").is_in(WARNING_AND_ABOVE))
+        .select("applicationname", "severity", "timestamp", *_IDENTITY, message=message)
+        .with_columns(template=template(pl.col("message")))
+        .sort("timestamp", "source_file", "source_row", nulls_last=True)
+        .group_by(_GROUPS)
+        .agg(
+            events=pl.len().cast(pl.Int64),
+            first_seen=pl.min("timestamp"),
+            last_seen=pl.max("timestamp"),
+            **{name: pl.first(column) for name, column in examples.items()},
+        )
+        .sort(_GROUPS)
+    )

@@ -1,0 +1,71 @@
+"""Counts each application's values and bytes, field by field."""
+
+from collections.abc import Iterable, Mapping
+
+import msgspec
+import polars as pl
+
+from cx_pipeline.fields.kinds import EMPTY_LIST, Field, kind_of, to_json
+
+APPLICATION = "applicationname"
+OVERFLOW = "overflow"
+UNPARSED = {"raw_data": Field("data", "unparsed")}
+"""A payload that is no JSON object counts as one value."""
+
+_GROUPS = (APPLICATION, "path", "kind", "column")
+_SCHEMA = pl.Schema(dict.fromkeys(_GROUPS, pl.String()) | {"events": pl.Int64(), "bytes": pl.Int64()})
+_FIXED_SIZES = {"long": 8, "double": 8, "boolean": 1}
+
+
+def field_usage(batches: Iterable[pl.DataFrame], fields: Mapping[str, Field]) -> pl.DataFrame:
+    """Each batch has `applicationname`, and whichever of `overflow` and the columns in `fields` it uses."""
+    parts = [_SCHEMA.to_frame()]
+    for batch in batches:
+        parts.append(_in_columns(batch, {name: fields[name] for name in batch.columns if name in fields}))
+        if OVERFLOW in batch:
+            parts.append(_in_overflow(batch))
+    return pl.concat(parts).group_by(_GROUPS).sum().sort(_GROUPS)
+
+
+def _size(values: pl.Expr, kind: str) -> pl.Expr:
+    """Of text, or of an array as JSON."""
+    return (to_json(values, kind) if kind.startswith("list") else values).str.len_bytes().cast(pl.Int64)
+
+
+def _by_application(batch: pl.DataFrame) -> Iterable[pl.DataFrame]:
+    """An application's rows mostly lie together. Then slices do, and nothing is copied."""
+    lengths = batch[APPLICATION].rle().struct.field("len")
+    if len(lengths) > batch[APPLICATION].n_unique():
+        return batch.partition_by(APPLICATION)
+    return map(batch.slice, lengths.cum_sum() - lengths, lengths)
+
+
+def _in_columns(batch: pl.DataFrame, fields: Mapping[str, Field]) -> pl.DataFrame:
+    rows = []
+    for part in _by_application(batch):
+        application, length, nulls = part[APPLICATION][0], len(part), part.null_count().row(0, named=True)
+        used = {name: field for name, field in fields.items() if nulls[name] < length}
+        sized = [
+            _size(pl.col(name), kind).sum().alias(name) for name, (_, kind) in used.items() if kind not in _FIXED_SIZES
+        ]
+        sizes = part.select(sized).row(0, named=True) if sized else {}
+        for name, (path, kind) in used.items():
+            events = length - nulls[name]
+            rows.append((application, path, kind, name, events, sizes.get(name, events * _FIXED_SIZES.get(kind, 0))))
+    return pl.DataFrame(rows, _SCHEMA, orient="row")
+
+
+def _in_overflow(batch: pl.DataFrame) -> pl.DataFrame:
+    entries = batch.drop_nulls(OVERFLOW).select(APPLICATION, entry=pl.col(OVERFLOW).map.entries())
+    cells = entries.explode("entry").unnest("entry").drop_nulls("key")
+    value, kind = pl.col("value"), pl.col("kind")
+    is_text = value.str.starts_with('"')
+    others = cells.filter(~is_text)["value"].unique()
+    kinds = pl.Series([kind_of(msgspec.json.decode(text)) for text in others], dtype=pl.String)
+    text = pl.when(is_text).then(value).str.json_decode(pl.String)
+    fixed_size = kind.replace_strict(_FIXED_SIZES, default=None, return_dtype=pl.Int64)
+    return (
+        cells.with_columns(kind=value.replace_strict(others, kinds.replace(EMPTY_LIST, "json"), default="string"))
+        .group_by(APPLICATION, pl.col("key").alias("path"), kind, column=pl.lit(OVERFLOW))
+        .agg(events=pl.len().cast(pl.Int64), bytes=fixed_size.fill_null(_size(text.fill_null(value), "string")).sum())
+    )

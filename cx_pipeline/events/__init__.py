@@ -1,0 +1,1 @@
+"""Builds the `events` table from the archive."""

@@ -1,0 +1,99 @@
+"""The open files of an export: one for each partition, rolled by size and age, within bounded memory."""
+
+import time
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+
+import polars as pl
+import pyarrow as pa
+
+from cx_pipeline.errors import StorageError
+from cx_pipeline.exports.export import Export
+from cx_pipeline.exports.files.partition_file import PartitionFile
+from cx_pipeline.exports.files.spool import Spool
+from cx_pipeline.exports.tally import Tally
+
+MAX_BUFFERED_BYTES = 256 << 20
+MAX_COLUMN_CHUNKS = 100_000
+_CLOSING_THREADS = 4
+
+
+class Writers:
+    def __init__(self, export: Export, spool: Spool, tally: Tally) -> None:
+        self._settings = export.settings
+        self._schema = export.arrow_schema
+        self._leaves = export.schema.leaves
+        self._spool = spool
+        self._open: OrderedDict[str, PartitionFile] = OrderedDict()
+        """The least recently used first."""
+        self._tally = tally
+
+    def write(self, rows: pa.RecordBatch, partitions: pl.Series) -> None:
+        """Rows keep their order within a partition."""
+        groups = partitions.to_frame("partition").with_row_index("rows").group_by("partition").agg("rows")
+        groups = groups.sort(pl.col("rows").list.last())
+        by_last_use = dict(zip(groups["partition"], groups["rows"].to_arrow(), strict=True))
+        # Open files get their rows before any of them can be evicted.
+        for partition in sorted(by_last_use, key=lambda partition: partition not in self._open):
+            self._append(partition, rows, by_last_use[partition].values)
+        for partition in by_last_use:
+            if partition in self._open:
+                self._open.move_to_end(partition)
+        self._bound_memory()
+
+    def _append(self, partition: str, rows: pa.RecordBatch, positions: pa.Array) -> None:
+        while len(positions):
+            file = self._file_of(partition)
+            room = min(len(positions), self._settings.max_rowgroup_size - file.buffered_rows)
+            file.add(rows.take(positions[:room]))  # a copy: a slice would keep the whole batch in memory
+            positions = positions[room:]
+            if file.buffered_rows == self._settings.max_rowgroup_size:
+                self._write_row_group(partition)
+
+    def _file_of(self, partition: str) -> PartitionFile:
+        if partition not in self._open:
+            if 0 < self._settings.max_writers <= len(self._open):
+                self._finish([next(iter(self._open))])
+            self._open[partition] = PartitionFile(self._spool.new_file(partition), self._schema, self._leaves)
+        self._open.move_to_end(partition)
+        return self._open[partition]
+
+    def _write_row_group(self, partition: str) -> None:
+        file = self._open[partition]
+        try:
+            file.write_row_group()
+        except StorageError:
+            del self._open[partition]  # half a row group must never get a footer and pass for whole
+            raise
+        if file.size >= self._settings.max_file_size or file.column_chunks >= MAX_COLUMN_CHUNKS:
+            self._finish([partition])
+
+    def _bound_memory(self) -> None:
+        excess = sum(file.buffered_bytes for file in self._open.values()) - MAX_BUFFERED_BYTES
+        for partition in sorted(self._open, key=lambda partition: -self._open[partition].buffered_bytes):
+            if excess <= 0:
+                break
+            excess -= self._open[partition].buffered_bytes
+            self._write_row_group(partition)
+        while sum(file.column_chunks for file in self._open.values()) > MAX_COLUMN_CHUNKS:
+            self._finish([max(self._open, key=lambda partition: self._open[partition].column_chunks)])
+
+    def finish_older_than(self, seconds: float) -> None:
+        now = time.monotonic()
+        self._finish([partition for partition, file in self._open.items() if now - file.opened >= seconds])
+
+    def _finish(self, partitions: list[str]) -> None:
+        files = [self._open.pop(partition) for partition in partitions]
+        with ThreadPoolExecutor(_CLOSING_THREADS) as pool:
+            closings = [pool.submit(self._close, file) for file in files]  # one failure does not stop the others
+        for file, closing in zip(files, closings, strict=True):
+            if not closing.exception():
+                self._tally.files += 1
+                self._tally.written += file.rows
+                self._tally.bytes += file.size
+        for closing in closings:
+            closing.result()
+
+    def _close(self, file: PartitionFile) -> None:
+        file.close()
+        self._spool.finished(file.path)

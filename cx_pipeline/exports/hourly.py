@@ -1,0 +1,140 @@
+"""An export of one hour of events, which replaces that hour's earlier files and no others."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from cx_pipeline.errors import FileVanishedError, StorageError
+from cx_pipeline.exports.conveyor import ExportWriter
+from cx_pipeline.exports.export import Export
+from cx_pipeline.exports.files.rejects import reject_summary, rejects_key
+from cx_pipeline.exports.files.spool import Spool
+from cx_pipeline.exports.files.uploader import Upload, move_all
+from cx_pipeline.exports.records.from_events import candidates, event_messages
+from cx_pipeline.exports.records.messages import BATCH_BYTES, BATCH_MESSAGES
+from cx_pipeline.exports.tally import Tally
+from cx_pipeline.hours import Hour
+from cx_pipeline.storage import Store
+from cx_pipeline.storage.local import LocalStore
+from cx_pipeline.storage.scratch import scratch_folder
+
+
+@dataclass(frozen=True)
+class HourExport:
+    tally: Tally
+    files: list[str]
+    """All that now hold the hour, as keys below the table's location."""
+    rejects: list[str]
+    """The hour's rejects files, as keys below the export's state folder."""
+
+
+class _Claim(msgspec.Struct):
+    """Every key that may hold rows of an hour. It is written before they are, so no crash leaves a file unknown."""
+
+    files: set[str] = set()
+    rejects: set[str] = set()
+
+
+def export_hour(
+    export: Export,
+    hour: Hour,
+    batches: Iterable[pl.DataFrame],
+    with_payload: Callable[[pl.DataFrame], pl.DataFrame],
+    superseded: Sequence[HourExport] = (),
+) -> HourExport:
+    """`with_payload` gives a batch's fixed columns, its partition values, and `payload` as JSON text.
+
+    The destination is untouched until every batch has been written locally. `superseded` are the caller's own earlier
+    exports of the hour, whose claim a run beside it may have written over.
+    """
+    assembler = export.assembler(from_events=True)
+    with scratch_folder(export.settings.batch_dir) as folder:
+        spool = _HourSpool(folder, export, hour)
+        with closing(ExportWriter(export, assembler, spool)) as conveyor:
+            for batch in batches:
+                taken = candidates(batch, assembler.matcher)
+                conveyor.pass_over(len(batch) - len(taken))
+                for events in _slices(with_payload(taken)) if len(taken) else ():
+                    conveyor.add(event_messages(events, assembler.variables))
+        _publish(export, hour, spool, superseded)
+    return HourExport(conveyor.tally, sorted(spool.claim.files), sorted(spool.claim.rejects))
+
+
+def first_reject(export: Export, hour: Hour) -> str | None:
+    """Its file, path and reason. None when the hour has no rejects file, as after its owner has dealt with it."""
+    key = rejects_key(export.name, f"{hour}-0")
+    with suppress(FileVanishedError, msgspec.DecodeError), export.state.open(key) as file:
+        return f"{export.state.url_of(key)}: {reject_summary(msgspec.json.decode(file.readline()))}"
+    return None
+
+
+def _slices(events: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    rows = 1 + BATCH_BYTES * len(events) // (int(events.estimated_size()) + 1)
+    return events.iter_slices(min(rows, BATCH_MESSAGES))
+
+
+class _HourSpool(Spool):
+    """Numbers the files from 0 in each folder, so that a rerun writes over its earlier self."""
+
+    def __init__(self, folder: Path, export: Export, hour: Hour) -> None:
+        self.uploads: list[Upload] = []
+        self.claim = _Claim()
+        self._folder, self._export, self._hour = folder, export, hour
+        self._counts: Counter[str] = Counter()
+
+    def new_file(self, partition: str) -> Path:
+        key = f"{partition}/{self._export.name}-{self._hour}-{self._counts[partition]}.parquet".lstrip("/")
+        self._counts[partition] += 1
+        self.claim.files.add(key)
+        self.uploads.append(Upload(self._folder / str(len(self.uploads)), self._export.table, key))
+        return self.uploads[-1].path
+
+    def new_rejects_file(self) -> Path:
+        key = rejects_key(self._export.name, f"{self._hour}-{len(self.claim.rejects)}")
+        self.claim.rejects.add(key)
+        self.uploads.append(Upload(self._folder / str(len(self.uploads)), self._export.state, key))
+        return self.uploads[-1].path
+
+    def finished(self, path: Path) -> None:
+        """The hour's files are published together."""
+
+
+def _publish(export: Export, hour: Hour, spool: _HourSpool, superseded: Sequence[HourExport]) -> None:
+    """Deletes before it uploads: until a rerun, a crash leaves rows missing rather than doubled."""
+    stem = f"{export.name}-{hour}"
+    key = f"hours/{stem}.json"
+    earlier, claim = _read_claim(export, key), spool.claim
+    files = earlier.files.union(*(attempt.files for attempt in superseded))
+    rejects = earlier.rejects.union(*(attempt.rejects for attempt in superseded))
+    export.table.delete(files - claim.files | _half_written(export.table, files, stem))
+    export.state.delete(rejects - claim.rejects | _half_written(export.state, {key, *rejects}, stem))
+    if claim != earlier:
+        export.state.write(key, msgspec.json.encode(claim, order="deterministic"))
+    move_all(spool.uploads)
+
+
+def _half_written(store: Store, keys: set[str], stem: str) -> set[str]:
+    """The hidden files that a killed run left beside those keys. A live run that loses one uploads it again."""
+    if not isinstance(store, LocalStore):  # an S3 object appears whole or not at all
+        return set()
+    folders = {key.rpartition("/")[0] for key in keys}
+    return {file.key for folder in folders for file in store.files(folder, f".{stem}") if file.key.endswith(".tmp")}
+
+
+def _read_claim(export: Export, key: str) -> _Claim:
+    try:
+        claim = msgspec.json.decode(export.state.read(key), type=_Claim)
+    except FileVanishedError:
+        return _Claim()
+    except msgspec.DecodeError:
+        claim = None
+    if claim is None or any({"", ".."} & set(key.split("/")) for key in claim.files | claim.rejects):
+        raise StorageError(
+            f"{export.state.url_of(key)} is damaged. Delete it and the export's files of that hour, then run again."
+        )
+    return claim

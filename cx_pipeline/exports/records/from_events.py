@@ -1,0 +1,51 @@
+"""Events as messages."""
+
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+import polars as pl
+
+from cx_pipeline.exports.records.matcher import Matcher
+from cx_pipeline.exports.records.messages import SIZE, Messages, Variable
+
+_PAYLOAD = Variable("Payload")
+_HEADERS = {
+    # 128 bits, because 64 bits of nanoseconds wrap in the year 2262.
+    Variable("Timestamp"): pl.col("timestamp").cast(pl.Int128) * 1000,
+    Variable("Type"): pl.col("applicationname"),
+    _PAYLOAD: pl.col("payload"),
+}
+
+
+def is_event_variable(variable: Variable, event_columns: Collection[str]) -> bool:
+    return variable.name in event_columns if variable.in_fields else variable in (*_HEADERS, SIZE)
+
+
+def candidates(events: pl.DataFrame, matcher: Matcher) -> pl.DataFrame:
+    """Without the events that the matcher turns away unread, so that their payloads need not be put together."""
+    if _PAYLOAD in matcher.variables:
+        return events
+    return events.filter(matcher.matches(event_messages(events, matcher.variables).columns, len(events)))
+
+
+def event_messages(events: pl.DataFrame, variables: set[Variable]) -> Messages:
+    """Every column but `payload` is a field. `Fields[timestamp]` counts microseconds, as the column does."""
+    events = events.with_columns(pl.col("timestamp").dt.epoch("us"))
+    fields = [name for name in events.columns if name != "payload"]
+    sources = _HEADERS | {Variable(name, in_fields=True): pl.col(name) for name in fields}
+    read = sources | {SIZE: pl.col("payload_bytes")}
+
+    def column(variable: Variable) -> list[Any]:
+        return events.select(read[variable]).to_series().to_list() if variable in read else [None] * len(events)
+
+    @cache
+    def whole() -> pl.DataFrame:
+        return events.select(**{header.name: source for header, source in _HEADERS.items()}, Fields=pl.struct(fields))
+
+    def describe(index: int) -> dict[str, Any]:
+        message = whole().row(index, named=True)
+        origin = message["Fields"]
+        return {"source": origin.get("source_file"), "row": origin.get("source_row"), "message": message}
+
+    return Messages(len(events), {variable: column(variable) for variable in variables}, describe)

@@ -1,0 +1,53 @@
+"""Tells keys that are data, such as ids, from keys that name a field. The former would use up the columns."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from cx_pipeline.fields.paths import Keys, format_path, parse_path
+
+_ID = re.compile(
+    r"""
+      .* [0-9a-f]{8} (-[0-9a-f]{4}){3} -[0-9a-f]{12} .*   # a UUID
+    | (.*[^0-9a-z])? (?=[a-f]*[0-9]) [0-9a-f]{12,}        # a hash
+    | (.*[^0-9])? [0-9]{6,}                               # a serial number
+    | [0-9]{1,3} (\.[0-9]{1,3}){3} (:[0-9]+)?             # an address
+    | [0-9]{4}-[0-9]{2}-[0-9]{2} .*                       # a date
+    | [^@\s]+ @ [^@\s]+ \. [a-z]{2,}                      # an e-mail address
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_LONGEST_ID = 200
+_FEWEST_INTRODUCTIONS = 50
+_SURELY_IDS = 400
+_RARE_USES = 3
+
+
+def looks_like_id(key: str) -> bool:
+    return len(key) <= _LONGEST_ID and _ID.fullmatch(key) is not None
+
+
+def has_id_key(path: str) -> bool:
+    return any(map(looks_like_id, parse_path(path)))
+
+
+def growing_objects(sightings: Iterable[tuple[str, int, int]]) -> set[str]:
+    """Objects whose keys behave like ids: event after event brings one that was never seen before.
+
+    Takes one application's paths, each with its number of values and a number for the first event that held it.
+    """
+    children: dict[Keys, dict[str, tuple[int, int]]] = defaultdict(dict)
+    for path, uses, first_event in sightings:
+        keys = parse_path(path)
+        for depth in range(2, len(keys)):
+            known_uses, known_first = children[keys[:depth]].get(keys[depth], (0, first_event))
+            children[keys[:depth]][keys[depth]] = max(uses, known_uses), min(first_event, known_first)
+    found = set()
+    for parent, members in children.items():
+        introductions = len({first for _, first in members.values()})
+        mostly_rare = sum(uses <= _RARE_USES for uses, _ in members.values()) * 2 > len(members)
+        if introductions >= (_FEWEST_INTRODUCTIONS if mostly_rare else _SURELY_IDS) and introductions * 2 > len(
+            members
+        ):
+            found.add(format_path(parent))
+    return found

@@ -1,0 +1,137 @@
+"""Counts, for each application, the fields that could use a column."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from cx_pipeline.fields.columns import FieldColumns
+from cx_pipeline.fields.id_keys import growing_objects, has_id_key
+from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE, ROW, Field, field_keys, rare_cells
+from cx_pipeline.fields.paths import ROOTS, is_within
+from cx_pipeline.settings.fields import FieldSettings
+
+SHARED = "\0many applications"
+"""Stands for the application of a field that many use. Counting it for each would cost more than decoding it."""
+
+_MOST_FIELDS = 200_000
+_FIRST_REVIEW = 20_000
+
+_Count = tuple[str | None, str, int, int]
+"""Application, field key, number of values, and a row that tells rare fields apart by where they began."""
+
+
+@dataclass(slots=True)
+class _Tally:
+    values: int
+    first_event: int
+
+
+class FieldCounts:
+    """Thread-safe. Fields that are bound for `overflow` whatever their count are left out."""
+
+    def __init__(self, settings: FieldSettings, columns: FieldColumns, most_owners: int = 32) -> None:
+        """A field that more than `most_owners` applications use in one piece is counted as SHARED."""
+        self._settings = settings
+        self._columns = columns
+        self._most_owners = most_owners
+        self._lock = threading.Lock()
+        self._events = 0
+        self._entries = 0
+        self._next_review = _FIRST_REVIEW
+        self._tallies: dict[str | None, dict[str, _Tally]] = defaultdict(dict)
+        self._wanted: set[str] = set()
+        self.id_keyed: set[str] = set()
+        self.large_longs: set[str] = set()
+        """Paths with a whole number that a double cannot hold."""
+
+    def add(self, piece: pl.DataFrame) -> set[str]:
+        """Returns the keys of the piece's fields that may have a column."""
+        fields = {key: column for key in field_keys(piece) if (column := piece[key]).null_count() < len(piece)}
+        cells = rare_cells(piece)
+        counts = list(self._count(piece, fields, cells))
+        large_longs = list(_large_longs(fields, cells))
+        with self._lock:
+            for application, key, values, row in counts:
+                tallies = self._tallies[application]
+                if tally := tallies.get(key):
+                    tally.values += values
+                elif self._is_wanted(key):
+                    tallies[key] = _Tally(values, self._events + row)
+                    self._entries += 1
+            self.large_longs.update(Field.from_key(key).path for key in large_longs if key in self._wanted)
+            self._events += len(piece)
+            if self._entries > self._next_review:
+                self._drop_id_keyed()
+                self._next_review = self._entries * 2 + _FIRST_REVIEW
+            return {key for _, key, _, _ in counts} & self._wanted
+
+    def by_application(self) -> dict[str | None, dict[Field, int]]:
+        """The number of values of each field, in the order first seen."""
+        with self._lock:
+            self._drop_id_keyed()
+            return {
+                application: {Field.from_key(key): tally.values for key, tally in tallies.items()}
+                for application, tallies in self._tallies.items()
+            }
+
+    def _count(self, piece: pl.DataFrame, fields: dict[str, pl.Series], cells: pl.DataFrame | None) -> Iterator[_Count]:
+        applications, shared = piece["applicationname"], self._tallies.get(SHARED, {})
+        one_application = applications.eq_missing(applications[0]).all()
+        to_group = []
+        for key, values in fields.items():
+            if one_application or key in shared:
+                yield SHARED if key in shared else applications[0], key, len(values) - values.null_count(), 0
+            else:
+                to_group.append(key)
+        if to_group:
+            wide = piece.group_by("applicationname").agg(pl.col(to_group).count())
+            counts = wide.unpivot(index="applicationname", variable_name="field", value_name="values")
+            yield from self._pooled(counts.filter(pl.col("values") > 0).with_columns(row=0))
+        if cells is not None:
+            grouped = cells.group_by(applications[cells[ROW]], "field", maintain_order=True)
+            yield from self._pooled(grouped.agg(pl.len().alias("values"), pl.min(ROW)))
+
+    def _pooled(self, counts: pl.DataFrame) -> Iterator[_Count]:
+        if len(counts) > self._most_owners:
+            is_shared = pl.len().over("field") > self._most_owners
+            owner = pl.when(is_shared).then(pl.lit(SHARED)).otherwise("applicationname")
+            counts = counts.group_by(owner, "field", maintain_order=True).agg(pl.sum("values"), pl.min(ROW))
+        return counts.iter_rows()
+
+    def _is_wanted(self, key: str) -> bool:
+        if key in self._wanted:
+            return True
+        path = Field.from_key(key).path
+        if path in ROOTS or self._settings.is_mapped(path):
+            return False
+        if not (self._columns.of_path(path) or self._settings.is_promoted(path)):
+            keyed_by_id = has_id_key(path) or any(is_within(path, parent) for parent in self.id_keyed - {path})
+            if keyed_by_id or len(self._wanted) >= _MOST_FIELDS:
+                return False
+        self._wanted.add(key)
+        return True
+
+    def _drop_id_keyed(self) -> None:
+        known = len(self.id_keyed)
+        for tallies in self._tallies.values():
+            self.id_keyed |= growing_objects(
+                (Field.from_key(key).path, tally.values, tally.first_event) for key, tally in tallies.items()
+            )
+        if len(self.id_keyed) > known:
+            self._wanted.clear()
+            for application, tallies in self._tallies.items():
+                self._tallies[application] = {key: tally for key, tally in tallies.items() if self._is_wanted(key)}
+            self._entries = sum(map(len, self._tallies.values()))
+
+
+def _large_longs(fields: dict[str, pl.Series], cells: pl.DataFrame | None) -> Iterator[str]:
+    for key, values in fields.items():
+        extremes = (values.min(), values.max()) if key.startswith("long:") else ()
+        if any(isinstance(extreme, int) and abs(extreme) > EXACT_IN_DOUBLE for extreme in extremes):
+            yield key
+    if cells is not None:
+        inexact = ~pl.col("text").cast(pl.Int64, strict=False).is_between(-EXACT_IN_DOUBLE, EXACT_IN_DOUBLE)
+        yield from cells.filter(pl.col("field").str.starts_with("long:") & inexact)["field"]

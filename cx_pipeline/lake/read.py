@@ -1,0 +1,111 @@
+"""Some files of a table, read as users see them."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cx_pipeline.errors import FileVanishedError, LakeError
+from cx_pipeline.fields.columns import FieldColumns
+from cx_pipeline.fields.resolver import Resolver
+from cx_pipeline.hours import HourRange, Period, partition_of
+from cx_pipeline.lake.engine_errors import explained_engine_errors
+from cx_pipeline.lake.retries import with_replanning
+from cx_pipeline.lake.table import Snapshot, Table
+from cx_pipeline.storage.parquet_columns import local_columns
+
+Result = TypeVar("Result")
+
+_BATCH_ROWS = 32_768
+
+
+@dataclass(frozen=True)
+class Selection:
+    snapshot: Snapshot
+    files: list[str]
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        """Addresses fields by path. For a table other than `events`, it knows none."""
+        return Resolver(FieldColumns.from_metadata(self.snapshot.metadata))
+
+    @property
+    def rows(self) -> pl.LazyFrame:
+        """With every column of the table. Select the few that you need."""
+        return self.resolver.view(self.snapshot.scan(self.files))
+
+    def whole_rows(self, key: str) -> pl.LazyFrame:
+        """One file with just the columns that it holds, for work that needs every value."""
+        rows = self.resolver.view(self.snapshot.scan_file(key))
+        return rows.with_columns(pl.lit(value).alias(name) for name, value in partition_of(key).items())
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """Every value, in bounded memory. Columns differ from file to file."""
+        for key in self.files:
+            yield from self.whole_rows(key).collect_batches(chunk_size=_BATCH_ROWS)
+
+
+def select(table: Table, hours: HourRange, teams: Collection[str] = ()) -> Selection:
+    if (snapshot := table.open()) is None:
+        raise LakeError(
+            f"The table {table.name} is not built yet in {table.store.url}. Build it with `cx-pipeline run`."
+        )
+    return Selection(snapshot, snapshot.files(hours, teams))
+
+
+def read_table(
+    table: Table, hours: HourRange, read: Callable[[Selection], Result], teams: Collection[str] = ()
+) -> Result:
+    """Calls `read`, and again on the newer table if a file is replaced under it."""
+
+    def attempt() -> Result:
+        with explained_engine_errors(table.store.url):
+            return read(select(table, hours, teams))
+
+    return with_replanning(attempt)
+
+
+def collect_period(table: Table, period: Period, query: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+    return read_table(table, HourRange.of(period), lambda selection: query(selection.rows).collect())
+
+
+def row_groups(
+    selection: Selection, key: str, is_wanted: Callable[[str], bool] = lambda _: True
+) -> Iterator[pl.DataFrame]:
+    """One file as stored. Each frame has the wanted columns, less the field columns that are null in all its rows."""
+    store, fields = selection.snapshot.table.store, selection.resolver.columns.by_name
+    folder, _, name = key.rpartition("/")
+    if (file := next(store.files(folder, starting=name), None)) is None:
+        raise FileVanishedError(f"{store.url_of(key)} is gone. If it stays so, rebuild its hour with `run --force`.")
+    try:
+        with (
+            local_columns(store, file, lambda leaf: is_wanted(_column_of(leaf))) as path,
+            pq.ParquetFile(path) as parquet,
+        ):
+            footer = parquet.metadata
+            columns = (_column_of(leaf.path) for leaf in footer.schema)
+            wanted = {column: index for index, column in enumerate(columns) if is_wanted(column)}
+            for number in range(footer.num_row_groups):
+                group = footer.row_group(number)
+                used = [
+                    name for name, index in wanted.items() if name not in fields or _has_values(group.column(index))
+                ]
+                yield pl.DataFrame(parquet.read_row_group(number, used))
+    except pa.ArrowInvalid as error:
+        raise LakeError(f"{store.url_of(key)} is damaged ({error}). Rebuild its hour with `run --force`.") from None
+
+
+def _column_of(leaf: str) -> str:
+    return leaf.partition(".")[0]
+
+
+def _has_values(chunk: pq.ColumnChunkMetaData) -> bool:
+    """Statistics count an empty list as a null, so a list column is always read."""
+    statistics = chunk.statistics
+    if "." in chunk.path_in_schema or statistics is None or not statistics.has_null_count:
+        return True
+    return bool(statistics.null_count < chunk.num_values)
