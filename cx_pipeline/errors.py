@@ -12,6 +12,10 @@ class UsageError(CxError, ValueError):
     """An argument makes no sense: a bad hour, field path or table name."""
 
 
+class GrokError(UsageError):
+    """A Grok pattern or definition cannot be used."""
+
+
 class SettingsError(CxError):
     """The settings cannot be read, or contradict each other."""
 

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from cx_pipeline.catalog.entries import column_types, location_of
-from cx_pipeline.catalog.errors import CatalogError
 from cx_pipeline.catalog.formats import QUOTED_CSV_SERDE
-from cx_pipeline.catalog.glue import Entry
+from cx_pipeline.catalog.glue import CatalogError, Entry
 from cx_pipeline.catalog.shapes import extended, parse, spell, widened
 from cx_pipeline.catalog.tables import MANAGED_BY, CatalogTable
 

@@ -1,14 +1,18 @@
-"""One Glue database, within the API's limits on batches and pages."""
+"""One Glue database, used within the API's limits on batches and pages, with its failures put in plain words."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
+from botocore.exceptions import ClientError, NoRegionError
 from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_random_exponential
 
-from cx_pipeline.catalog.errors import CatalogError, explained_glue_errors
+from cx_pipeline.errors import CxError, SettingsError
 from cx_pipeline.settings.section import S3Connection
-from cx_pipeline.storage.aws import CLIENT_CONFIG, open_session
+from cx_pipeline.storage.aws import CLIENT_CONFIG, explained_aws_errors, open_session
+
+_REFUSALS = ("InvalidInputException", "ResourceNumberLimitExceededException", "ValidationException")
+_RACES = ("AlreadyExistsException", "ConcurrentModificationException", "EntityNotFoundException")
 
 Entry = dict[str, Any]
 """A table or a partition, as the API has it."""
@@ -24,6 +28,37 @@ _PASSING_ERRORS = {
 }
 _ATTEMPTS = 6
 BACK_OFF = wait_random_exponential(0.1, max=5)
+
+
+class CatalogError(CxError):
+    """One table cannot be registered. Others still may be."""
+
+
+class TableChangedError(CatalogError):
+    """Another run changed the table after it was read. Reading it again cures that."""
+
+
+@contextmanager
+def explained_glue_errors(action: str, target: str) -> Iterator[None]:
+    failure = f"Cannot {action} {target}"
+    with explained_aws_errors(action, target):
+        try:
+            yield
+        except NoRegionError:
+            raise SettingsError(
+                f"{failure}: no region is set. Set AWS_DEFAULT_REGION, or region in [catalog]."
+            ) from None
+        except ClientError as error:
+            code, message = (error.response.get("Error", {}).get(key, "") for key in ("Code", "Message"))
+            if code in _RACES:
+                raise TableChangedError(f"{failure}: something else is changing it ({code}). Run again.") from None
+            if code in _REFUSALS:
+                raise CatalogError(f"{failure}: Glue answered: {message}") from None
+            if code == "AccessDeniedException":
+                raise CatalogError(
+                    f"{failure}: glue:{error.operation_name} is denied. docs/athena.md lists the IAM actions to allow."
+                ) from None
+            raise
 
 
 class GlueDatabase:

@@ -1,16 +1,49 @@
-"""Makes Glue's entry for a table, and its partitions, say what is in storage."""
+"""Makes Glue's entry for a table and its partitions match what is in storage, and reports what changed."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
-from cx_pipeline.catalog.changes import Change
 from cx_pipeline.catalog.entries import column_types, is_same, location_of, partition_entry, reads_alike, table_entry
-from cx_pipeline.catalog.errors import CatalogError, TableChangedError
 from cx_pipeline.catalog.evolution import check_may_update, is_at_same_place, is_ours, only_adding
-from cx_pipeline.catalog.glue import BACK_OFF, Entry, GlueDatabase
+from cx_pipeline.catalog.glue import BACK_OFF, CatalogError, Entry, GlueDatabase, TableChangedError
 from cx_pipeline.catalog.tables import CatalogTable, partition_values
+from cx_pipeline.errors import CxError
+
+
+@dataclass
+class Change:
+    """What registering a table did, or would do."""
+
+    table: str
+    action: Literal["create", "update", "none", "skip", "fail"] = "none"
+    columns_added: list[str] = field(default_factory=list)
+    columns_changed: list[str] = field(default_factory=list)
+    columns_removed: list[str] = field(default_factory=list)
+    partitions_added: int = 0
+    partitions_updated: int = 0
+    partitions_removed: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        details = {
+            "add columns": "" if self.action == "create" else ", ".join(self.columns_added),
+            "change columns": ", ".join(self.columns_changed),
+            "remove columns": ", ".join(self.columns_removed),
+            "add partitions": self.partitions_added,
+            "update partitions": self.partitions_updated,
+            "remove partitions": self.partitions_removed,
+        }
+        action = "no change to" if self.action == "none" else self.action
+        summary = "; ".join([f"{action} {self.table}", *(f"{what}: {it}" for what, it in details.items() if it)])
+        return " ".join([f"{summary}.", *self.notes])
+
+
+def raise_failures(changes: Iterable[Change]) -> None:
+    if causes := [note for change in changes if change.action == "fail" for note in change.notes]:
+        raise CxError("\n".join(causes))
 
 
 @dataclass(frozen=True)

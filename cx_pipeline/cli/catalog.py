@@ -76,7 +76,7 @@ def sync(
     lake: LakeOption = None,
 ) -> None:
     """Create or update every table in Glue, and add the missing partitions: all, or a team's or a range's."""
-    from cx_pipeline.catalog.changes import raise_failures
+    from cx_pipeline.catalog.registrar import raise_failures
     from cx_pipeline.pipeline.glue import sync_catalog
 
     hours = chosen_range(start, end, last)

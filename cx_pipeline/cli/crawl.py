@@ -51,7 +51,7 @@ def crawl(
 
     On a log archive, report each application's fields and print settings to paste.
     """
-    from cx_pipeline.catalog.changes import raise_failures
+    from cx_pipeline.catalog.registrar import raise_failures
     from cx_pipeline.cli.crawl_report import print_crawl
     from cx_pipeline.crawler.crawl import run_crawl
 

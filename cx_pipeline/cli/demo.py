@@ -21,8 +21,7 @@ def demo(output_format: FormatOption = Format.TABLE) -> None:
     import polars as pl
 
     from cx_pipeline.cli.workers import LOCAL_DAGSTER_HOME
-    from cx_pipeline.demo.archive import write_sample
-    from cx_pipeline.demo.events import TRACE_ID
+    from cx_pipeline.demo.archive import TRACE_ID, write_sample
     from cx_pipeline.fields.fixed_columns import SEVERITIES
     from cx_pipeline.pipeline.tables import derivations
     from cx_pipeline.query.scan import scan

@@ -7,8 +7,7 @@ import msgspec
 import typer
 
 from cx_pipeline.cli import options
-from cx_pipeline.cli.asking import asking
-from cx_pipeline.cli.output import notice, print_rows
+from cx_pipeline.cli.output import asking, notice, print_rows
 
 
 def find(

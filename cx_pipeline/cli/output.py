@@ -2,15 +2,22 @@
 
 import csv
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 import msgspec
 from rich.cells import cell_len
 
 from cx_pipeline.cli.options import Format
+from cx_pipeline.hours import HourRange
 from cx_pipeline.plain_text import for_json_line, for_spreadsheet, for_terminal
+from cx_pipeline.settings.model import Settings
+
+if TYPE_CHECKING:
+    from cx_pipeline.query.gaps import CoverageCheck
 
 _ROWS_THAT_SET_WIDTHS = 1000
 _WIDEST_PADDING = 100
@@ -67,3 +74,17 @@ def _print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
     for row in chain([columns, ["-" * width for width in widths]], first[1:], remaining):
         print("  ".join(map(padded, row, widths, numeric)).rstrip())
+
+
+@contextmanager
+def asking(settings: Settings, hours: HourRange, teams: Sequence[str] | None) -> Iterator["CoverageCheck"]:
+    """The notices come last, where a long answer cannot push them off the screen."""
+    from cx_pipeline.query.gaps import CoverageCheck
+    from cx_pipeline.query.scope import Scope
+
+    check = CoverageCheck(Scope(settings, hours, teams or ()))
+    try:
+        yield check
+    finally:
+        for line in check.coverage.notices():
+            notice(line)

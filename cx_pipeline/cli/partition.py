@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -21,11 +21,13 @@ from cx_pipeline.cli.options import (
 )
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.errors import UsageError, did_you_mean
-from cx_pipeline.exports.tally import Tally
 from cx_pipeline.hours import HourRange
 from cx_pipeline.settings.loading import load_settings
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import check_table_name
+
+if TYPE_CHECKING:
+    from cx_pipeline.exports.export import Tally
 
 _COUNTS = ("rows_in", "not_matched", "written", "rejected", "files", "bytes")
 
@@ -94,7 +96,7 @@ def _stream(settings: Settings, name: str, files: list[Path], records: bool, out
     _report(stream.tally, export.state.url_of("rejects"), output_format)
 
 
-def _report(tally: Tally, rejects: str, output_format: Format) -> None:
+def _report(tally: "Tally", rejects: str, output_format: Format) -> None:
     print_rows(_COUNTS, [[getattr(tally, count) for count in _COUNTS]], output_format)
     if tally.rejected:
         notice(f"{tally.rejected} rejected, and kept in {rejects}. The first: {tally.first_reject}")

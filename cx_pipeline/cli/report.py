@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cx_pipeline.cli import options
-from cx_pipeline.cli.asking import asking
+from cx_pipeline.cli.output import asking
 from cx_pipeline.errors import UsageError
 from cx_pipeline.settings.section import Location
 

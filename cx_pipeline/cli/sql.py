@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 from cx_pipeline.cli import options
-from cx_pipeline.cli.asking import asking
-from cx_pipeline.cli.output import print_rows
+from cx_pipeline.cli.output import asking, print_rows
 
 
 def sql(

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from cx_pipeline.archive.listing import COLUMNS
-from cx_pipeline.catalog.changes import Change
 from cx_pipeline.catalog.formats import JSON_SERDE, PARQUET
+from cx_pipeline.catalog.registrar import Change
 from cx_pipeline.catalog.tables import CatalogTable, delta_table, spelt_columns
 from cx_pipeline.crawler.applications import Application, describe_applications
 from cx_pipeline.crawler.description import UNKNOWN

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import dagster as dg
 from dagster_aws.s3 import S3Resource
 
-from cx_pipeline.catalog.changes import Change, raise_failures
+from cx_pipeline.catalog.registrar import Change, raise_failures
 from cx_pipeline.defs.failures import as_failure
 from cx_pipeline.defs.partitions import hourly_partitions
 from cx_pipeline.defs.resources import connect

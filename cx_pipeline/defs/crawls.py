@@ -4,7 +4,7 @@ import dagster as dg
 from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
 from dagster_aws.s3 import S3Resource
 
-from cx_pipeline.catalog.changes import raise_failures
+from cx_pipeline.catalog.registrar import raise_failures
 from cx_pipeline.crawler.crawl import run_crawl
 from cx_pipeline.crawler.found import FoundTable
 from cx_pipeline.defs.catalog import change_metadata

@@ -1,12 +1,13 @@
-"""An export's settings with its schema read: what the table is, before any row is written."""
+"""An export's settings with its schema read, and the counts that one run of it reports."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.exports.records.assembler import Assembler, blaming
-from cx_pipeline.exports.records.empty_objects import restoring_empty_objects
+from cx_pipeline.exports.records.from_events import restoring_empty_objects
 from cx_pipeline.exports.schema.building import Schema
 from cx_pipeline.settings.exports import ExportSettings
 from cx_pipeline.settings.section import Location, S3Connection, digest_of
@@ -95,3 +96,17 @@ def _schema_text(settings: ExportSettings) -> str:
     if len(text) > _MAX_SCHEMA_CHARACTERS:
         raise SettingsError(f"a schema has at most {_MAX_SCHEMA_CHARACTERS:,} characters. Split the export.")
     return text
+
+
+@dataclass
+class Tally:
+    """`rows_in` is the sum of the next three once every file is finished."""
+
+    rows_in: int = 0
+    not_matched: int = 0
+    written: int = 0
+    rejected: int = 0
+    files: int = 0
+    bytes: int = 0
+    first_reject: str | None = None
+    """Its path and reason."""

@@ -1,7 +1,7 @@
-"""An export of one hour of events, which replaces that hour's earlier files and no others."""
+"""Exports that are built hourly from `events`. Each run replaces that hour's earlier files and no others."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,16 +9,18 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from cx_pipeline.errors import FileVanishedError, StorageError
-from cx_pipeline.exports.conveyor import ExportWriter
-from cx_pipeline.exports.export import Export
+from cx_pipeline.errors import FileVanishedError, SettingsError, StorageError
+from cx_pipeline.exports.export import Export, Tally
 from cx_pipeline.exports.files.rejects import reject_summary, rejects_key
-from cx_pipeline.exports.files.spool import Spool
+from cx_pipeline.exports.files.staging import Spool
 from cx_pipeline.exports.files.uploader import Upload, move_all
-from cx_pipeline.exports.records.from_events import candidates, event_messages
-from cx_pipeline.exports.records.messages import BATCH_BYTES, BATCH_MESSAGES
-from cx_pipeline.exports.tally import Tally
+from cx_pipeline.exports.records.assembler import blaming
+from cx_pipeline.exports.records.from_events import candidates, event_messages, is_event_variable
+from cx_pipeline.exports.records.layout import is_message_part
+from cx_pipeline.exports.records.messages import BATCH_BYTES, BATCH_MESSAGES, parse_variable
+from cx_pipeline.exports.writer import ExportWriter
 from cx_pipeline.hours import Hour
+from cx_pipeline.settings.exports import ExportSettings
 from cx_pipeline.storage import Store
 from cx_pipeline.storage.local import LocalStore
 from cx_pipeline.storage.scratch import scratch_folder
@@ -138,3 +140,33 @@ def _read_claim(export: Export, key: str) -> _Claim:
             f"{export.state.url_of(key)} is damaged. Delete it and the export's files of that hour, then run again."
         )
     return claim
+
+
+def hourly_exports(exports: Mapping[str, ExportSettings], event_columns: Collection[str]) -> Iterator[Export]:
+    """The exports that are built from `events`, as opposed to those that only `cx-pipeline partition` writes.
+
+    Each is checked in full, so that a mistake shows when the settings load and not in every hour's run.
+    """
+    for name, settings in exports.items():
+        if settings.hourly is False:
+            continue
+        export = Export(name, settings)
+        obstacle = _why_no_event_fits(export, event_columns)
+        if obstacle is None:
+            export.assembler(from_events=True)
+            yield export
+        elif settings.hourly or not settings.batch_dir:  # only the stream needs a batch_dir
+            raise SettingsError(
+                f'exports.{name} cannot be fed from events: {obstacle}. Set json_objects = ["Payload"] or, '
+                "if it is only for `cx-pipeline partition`, set a batch_dir and hourly = false."
+            )
+
+
+def _why_no_event_fits(export: Export, event_columns: Collection[str]) -> str | None:
+    entries = export.settings.json_objects
+    if not entries and not all(map(is_message_part, export.schema.root.fields.values())):
+        return "without json_objects, nothing fills its schema"
+    with blaming(f"exports.{export.name}.json_objects"):
+        variables = [parse_variable(entry) for entry in entries if isinstance(entry, str)]
+    absent = [variable for variable in variables if not is_event_variable(variable, event_columns)]
+    return f"an event has no {absent[0]}" if absent else None

@@ -7,15 +7,15 @@ from contextlib import closing
 from pathlib import Path
 
 from cx_pipeline.errors import SettingsError, UsageError
-from cx_pipeline.exports.conveyor import ExportWriter
 from cx_pipeline.exports.export import Export
-from cx_pipeline.exports.files.batch_folder import BatchFolder
 from cx_pipeline.exports.files.rejects import rejects_key
+from cx_pipeline.exports.files.staging import BatchFolder
 from cx_pipeline.exports.files.uploader import Upload, uploading_in_background
 from cx_pipeline.exports.json_lines import STANDARD_INPUT, Lines, read_lines
 from cx_pipeline.exports.records.dimensions import RunawayDimensionError
 from cx_pipeline.exports.records.from_lines import LineDecoder
 from cx_pipeline.exports.schema.codec import RecordError
+from cx_pipeline.exports.writer import ExportWriter
 
 _LONGEST_GATHERING_SECONDS = 1.0
 

@@ -8,8 +8,7 @@ import polars as pl
 
 from cx_pipeline.derived.table import DerivedTable, Inputs, Published
 from cx_pipeline.exports.export import Export
-from cx_pipeline.exports.feeding import hourly_exports
-from cx_pipeline.exports.hourly import HourExport, export_hour, first_reject
+from cx_pipeline.exports.hourly import HourExport, export_hour, first_reject, hourly_exports
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.fields.rebuild import rebuild_json
 from cx_pipeline.hours import Hour, HourRange

@@ -4,7 +4,7 @@ A pattern is parsed into one tree. Polars matches it in linear time, and hands t
 exactly to a backtracking engine with a time limit.
 """
 
-from cx_pipeline.grok.errors import GrokError
+from cx_pipeline.errors import GrokError
 from cx_pipeline.grok.matcher import Grok
 
 __all__ = ["Grok", "GrokError"]

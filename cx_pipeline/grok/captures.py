@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from cx_pipeline.grok.errors import GrokError
+from cx_pipeline.errors import GrokError
 
 DTYPES: dict[str, pl.DataType] = {
     "string": pl.String(),

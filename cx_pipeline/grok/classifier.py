@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from cx_pipeline.errors import CxError, SettingsError
+from cx_pipeline.errors import CxError, GrokError, SettingsError
 from cx_pipeline.fields.names import hive_name
 from cx_pipeline.grok.captures import DTYPES, cast_captures, field_types
-from cx_pipeline.grok.errors import GrokError
 from cx_pipeline.grok.library import gather_custom_patterns
 from cx_pipeline.grok.matcher import Grok, text_column
 from cx_pipeline.settings.classifiers import ClassifierSettings

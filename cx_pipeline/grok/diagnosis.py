@@ -7,7 +7,7 @@ from itertools import groupby
 
 import regex
 
-from cx_pipeline.grok.backtracking import BacktrackingEngine
+from cx_pipeline.grok.engines import BacktrackingEngine
 from cx_pipeline.grok.matcher import Grok
 from cx_pipeline.grok.tree import Chars, Group, Node, Sequence, group_labels, recalled_labels
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from cx_pipeline.grok.errors import GrokError
+from cx_pipeline.errors import GrokError
 from cx_pipeline.storage import open_store
 from cx_pipeline.text_lines import NumberedLine, lines_at
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from cx_pipeline.grok.backtracking import BacktrackingEngine
+from cx_pipeline.errors import GrokError
 from cx_pipeline.grok.captures import cast_captures, field_types, python_rows
-from cx_pipeline.grok.errors import GrokError
+from cx_pipeline.grok.engines import MATCHED, BacktrackingEngine, LinearEngine
 from cx_pipeline.grok.library import built_in_patterns, glue_patterns, read_definitions, write_definitions
-from cx_pipeline.grok.linear import MATCHED, LinearEngine
 from cx_pipeline.grok.parser import parse_pattern
 
 

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
-from cx_pipeline.errors import did_you_mean
+from cx_pipeline.errors import GrokError, did_you_mean
 from cx_pipeline.grok import charsets
 from cx_pipeline.grok.captures import TYPE_SPELLINGS, Capture
-from cx_pipeline.grok.errors import GrokError
 from cx_pipeline.grok.scanner import Scanner
 from cx_pipeline.grok.tree import (
     Anchor,

@@ -12,7 +12,6 @@ import polars as pl
 
 from cx_pipeline.grok.charsets import ANYTHING
 from cx_pipeline.grok.neighbours import without_redundant_looks
-from cx_pipeline.grok.rendering import render
 from cx_pipeline.grok.tree import (
     EMPTY,
     Anchor,
@@ -27,6 +26,7 @@ from cx_pipeline.grok.tree import (
     Sequence,
     can_be_empty,
     group_labels,
+    render,
     walk,
 )
 

@@ -6,9 +6,9 @@ from typing import NoReturn
 
 import regex
 
+from cx_pipeline.errors import GrokError
 from cx_pipeline.grok import charsets
 from cx_pipeline.grok.charsets import CharSet
-from cx_pipeline.grok.errors import GrokError
 
 MAX_DEPTH = 40
 _CONTROLS = {"a": "\a", "e": "\x1b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}

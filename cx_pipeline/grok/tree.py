@@ -1,9 +1,10 @@
-"""A pattern after parsing: references are expanded, and the dialects' differences are gone."""
+"""A parsed pattern, with its references expanded and the dialects' differences gone, and its regular expression."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from enum import Enum
 
+from cx_pipeline.grok import charsets
 from cx_pipeline.grok.charsets import CharSet
 
 
@@ -112,3 +113,31 @@ def unrolled_size(node: Node, copies: Callable[[Repeat], int]) -> int:
     """The number of parts once each repeat's body is written out `copies` times, as engines do when they compile."""
     size = 1 + sum(unrolled_size(child, copies) for child in children(node))
     return size * copies(node) if isinstance(node, Repeat) else size
+
+
+def render(root: Node, labels: Container[str] = ()) -> str:
+    """Only the groups in `labels` capture. Polars reads the result unless it holds a construct that it lacks."""
+
+    def text(node: Node) -> str:
+        match node:
+            case Chars(members):
+                return charsets.spell(members)
+            case Sequence(items):
+                return "".join(map(text, items))
+            case Choice(items):
+                return f"(?:{'|'.join(map(text, items))})"
+            case Repeat(body, least, most, lazy):
+                unit = text(body) if isinstance(body, Chars | Choice) else f"(?:{text(body)})"
+                return f"{unit}{{{least},{'' if most is None else most}}}{'?' * lazy}"
+            case Group(body, label):
+                return f"(?P<{label}>{text(body)})" if label in labels else text(body)
+            case Atomic(body):
+                return f"(?>{text(body)})"
+            case Look(body, behind, negative):
+                return f"(?{'<' * behind}{'!' if negative else '='}{text(body)})"
+            case Backreference(label, ignore_case):
+                return f"(?{'i' * ignore_case}:(?P={label}))"
+            case Anchor():
+                return node.value
+
+    return text(root)

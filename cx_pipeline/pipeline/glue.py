@@ -8,10 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from cx_pipeline.catalog import ddl
-from cx_pipeline.catalog.changes import Change
 from cx_pipeline.catalog.folders import archive_folders, only_teams, partition_folders
 from cx_pipeline.catalog.glue import GlueDatabase
-from cx_pipeline.catalog.registrar import Registrar
+from cx_pipeline.catalog.registrar import Change, Registrar
 from cx_pipeline.catalog.tables import (
     PROJECTION_ENABLED,
     CatalogTable,

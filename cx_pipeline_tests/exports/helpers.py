@@ -9,11 +9,10 @@ from pathlib import Path
 import msgspec
 import pyarrow.parquet as pq
 
-from cx_pipeline.exports.export import Export
+from cx_pipeline.exports.export import Export, Tally
 from cx_pipeline.exports.json_lines import Lines
 from cx_pipeline.exports.records.from_lines import LineDecoder
 from cx_pipeline.exports.stream import Stream
-from cx_pipeline.exports.tally import Tally
 from cx_pipeline.settings.exports import ExportSettings
 from cx_pipeline.settings.section import Location
 

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from cx_pipeline.errors import CxError, StorageError
-from cx_pipeline.exports import conveyor, json_lines
-from cx_pipeline.exports.files import writers
-from cx_pipeline.exports.files.batch_folder import BatchFolder
+from cx_pipeline.exports import json_lines, writer
+from cx_pipeline.exports.files import partition_files
+from cx_pipeline.exports.files.staging import BatchFolder
 from cx_pipeline.exports.records import from_lines
 from cx_pipeline_tests.exports.helpers import (
     BY_KEY,
@@ -40,7 +40,7 @@ s3_path_dimensions = [{{ name = "k", source = ["key"] }}]
 
 @pytest.fixture
 def _one_batch_at_a_time(monkeypatch):
-    monkeypatch.setattr(conveyor, "_GATHERED_BATCHES", 1)
+    monkeypatch.setattr(writer, "_GATHERED_BATCHES", 1)
 
 
 @pytest.mark.usefixtures("_one_batch_at_a_time")
@@ -59,7 +59,7 @@ def _one_batch_at_a_time(monkeypatch):
 )
 def test_rows_in_are_rows_out_plus_rejects(options, bounds, files, largest_group, monkeypatch):
     for name, value in bounds.items():
-        monkeypatch.setattr(writers, name, value)
+        monkeypatch.setattr(partition_files, name, value)
     chance = random.Random(5)
     records = [{"n": n + 0.5 if chance.random() < 0.1 else n, "key": chance.choice("abcd")} for n in range(300)]
     good = [record for record in records if isinstance(record["n"], int)]
@@ -178,10 +178,10 @@ def test_the_command_names_what_is_wrong(cli, change, arguments, problem):
 def test_a_file_that_fails_is_never_published_and_its_rows_are_reported(cli, monkeypatch):
     write_table = pq.ParquetWriter.write_table
 
-    def fail_on_b(writer, table, **options):
+    def fail_on_b(parquet_writer, table, **options):
         if table["key"].to_pylist() == ["b"]:
             raise OSError(errno.EIO, "Input/output error")
-        write_table(writer, table, **options)
+        write_table(parquet_writer, table, **options)
 
     monkeypatch.setattr(pq.ParquetWriter, "write_table", fail_on_b)
     Path("cx_pipeline.toml").write_text(SETTINGS)

@@ -7,7 +7,7 @@ import pytest
 
 from cx_pipeline import load_settings
 from cx_pipeline.errors import SettingsError
-from cx_pipeline.grok import backtracking
+from cx_pipeline.grok import engines
 from cx_pipeline.grok.classifier import Classifier, column_names
 from cx_pipeline.settings.classifiers import ClassifierSettings
 from cx_pipeline.storage import open_store
@@ -42,7 +42,7 @@ def test_the_schema_holds_whatever_the_lines(pattern, lines):
 
 
 def test_a_line_that_times_out_is_kept_and_goes_to_no_later_pattern(monkeypatch):
-    monkeypatch.setattr(backtracking, "SECONDS_FOR_ONE_LINE", 0.01)
+    monkeypatch.setattr(engines, "SECONDS_FOR_ONE_LINE", 0.01)
     line = "a" * 60 + "!"
     result = classifier(r"^(a|a)+\1$", "%{GREEDYDATA:rest}").classify(pl.Series([line, "b"]))
     assert result.frame.rows() == [(None, None, line), ("b", 2, None)]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cx_pipeline.grok import backtracking
+from cx_pipeline.grok import engines
 from cx_pipeline.storage import open_store
 from cx_pipeline_tests.grok.samples import ACCESS_LINE, DATED_LINE
 
@@ -61,7 +61,7 @@ def test_the_corrected_pattern_gives_four_fields(cli):
     ],
 )
 def test_explanations(cli, monkeypatch, pattern, line, said):
-    monkeypatch.setattr(backtracking, "SECONDS_FOR_ONE_LINE", 0.05)
+    monkeypatch.setattr(engines, "SECONDS_FOR_ONE_LINE", 0.05)
     assert said in cli("grok", "test", pattern, "--line", line).out
 
 

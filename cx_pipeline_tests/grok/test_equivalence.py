@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cx_pipeline.grok import Grok
-from cx_pipeline.grok.backtracking import BacktrackingEngine
+from cx_pipeline.grok.engines import BacktrackingEngine
 from cx_pipeline_tests.grok.samples import ACCESS_LINE
 
 

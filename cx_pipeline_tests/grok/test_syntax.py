@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from cx_pipeline.grok import Grok, GrokError, backtracking
+from cx_pipeline.grok import Grok, GrokError, engines
 from cx_pipeline_tests.grok.samples import captures
 
 
@@ -137,12 +137,12 @@ def test_the_deepest_pattern_allowed_works():
 
 
 def test_polars_settles_what_backtracking_cannot(monkeypatch):
-    monkeypatch.setattr(backtracking, "SECONDS_FOR_ONE_LINE", 0.01)
+    monkeypatch.setattr(engines, "SECONDS_FOR_ONE_LINE", 0.01)
     assert captures(Grok("^(?:a|a)+$|(?<end>!)"), "a" * 60 + "!") == {"end": "!"}
 
 
 def test_lines_that_backtrack_badly_are_given_up_on(monkeypatch):
-    monkeypatch.setattr(backtracking, "RESERVE_SECONDS", 0.02)
+    monkeypatch.setattr(engines, "RESERVE_SECONDS", 0.02)
     found = Grok(r"^(?<x>(a|a)+)\2$").extract(pl.Series(["aa", *["a" * 60 + "!"] * 300]))
     assert found.texts["x"].to_list() == ["a", *[None] * 300]
     assert found.timed_out.to_list() == [False, *[True] * 300]

@@ -6,10 +6,9 @@ import polars as pl
 import pytest
 
 import cx_pipeline as cx
-from cx_pipeline.demo.archive import write_sample
-from cx_pipeline.demo.events import TRACE_ID
+from cx_pipeline.demo.archive import TRACE_ID, write_sample
 from cx_pipeline.hours import parse_hour
-from cx_pipeline.report.spikes import mark_spikes
+from cx_pipeline.report.figures import mark_spikes
 from cx_pipeline_tests.support.archives import HOUR, event
 
 

@@ -1,13 +1,13 @@
-"""CSV and its kin: the delimiter, the lines above the table, the columns and their types."""
+"""CSV and similar formats: the delimiter, the header and any title above it, the columns and their types."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from cx_pipeline.catalog.formats import csv_format
-from cx_pipeline.crawler.classifiers.headers import MOST_TITLE_ROWS, Row, by_column, has_header, is_typed, padded_titles
 from cx_pipeline.crawler.classifiers.scalars import LOCAL_NUMBER, column_type, text_type
 from cx_pipeline.crawler.description import Description, OtherFormatError
 from cx_pipeline.crawler.names import numbered_names
@@ -16,6 +16,11 @@ from cx_pipeline.crawler.sampling import Excerpt, Sample
 _DELIMITERS = "\t\x01;|,"  # of two that fit equally, the one less likely to be part of a value wins
 _LEAST_REGULAR_SHARE = 0.7
 _RULE = re.compile(r"\s*(:?-{2,}:?)?\s*")
+
+Row = list[str]
+
+MOST_TITLE_ROWS = 10
+_HEADING = re.compile(r"[^\W\d][\w .()/%#$-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -131,3 +136,31 @@ def _type_notes(columns: Mapping[str, Sequence[str]]) -> Iterator[str]:
             yield f"The column {name} is text, since Athena cannot read numbers with separators or padding."
         elif 0 < len(odd) * 2 < len(filled):
             yield f"The column {name} is text because of a few values, such as {odd[0][:40]!r}."
+
+
+def has_header(rows: Sequence[Row]) -> bool | None:
+    """None when only the first row's looks say so."""
+    first, *rest = ([cell.strip() for cell in row] for row in rows)
+    named = [(cell, values) for cell, values in zip(first, by_column(rest), strict=False) if cell]
+    if any(LOCAL_NUMBER.fullmatch(cell) for cell, _ in named[:1]):
+        return False
+    if typed := [cell for cell, values in named if is_typed(values)]:
+        return any(text_type(cell) == "string" and not cell[:1].isdigit() for cell in typed)
+    if all(_HEADING.fullmatch(cell) and cell not in values for cell, values in named):
+        return any(not any(map(_HEADING.fullmatch, values)) for _, values in named if any(values)) or None
+    return False
+
+
+def padded_titles(rows: Sequence[Row]) -> int:
+    """How many rows stand above the header. Spreadsheets pad a title or a merged heading with empty cells."""
+    filled = (index for index, row in enumerate(rows[: MOST_TITLE_ROWS + 1]) if row.count("") * 2 < len(row))
+    top = next(filled, 0)
+    return top if top and has_header(rows[top:]) else 0
+
+
+def by_column(rows: Sequence[Row]) -> list[tuple[str, ...]]:
+    return list(zip_longest(*rows, fillvalue=""))
+
+
+def is_typed(values: Sequence[str]) -> bool:
+    return column_type(values) not in ("string", None)

@@ -10,17 +10,61 @@ from typing import Any
 
 from cx_pipeline.catalog.formats import json_format
 from cx_pipeline.catalog.shapes import Fields, Shape, merged_fields, widened
-from cx_pipeline.crawler.classifiers.json_path import JsonPath
 from cx_pipeline.crawler.description import Description, OtherFormatError
 from cx_pipeline.crawler.sampling import MOST_DOCUMENT_CHARACTERS, MOST_RECORDS, Excerpt, Sample
+from cx_pipeline.errors import UsageError
 from cx_pipeline.fields.id_keys import looks_like_id
 from cx_pipeline.fields.kinds import kind_of
+
+_STEP = re.compile(
+    r"""(?P<all> \.\* | \[\*\] ) | \[ (?P<index> [0-9]{1,9} ) \]
+      | \. (?P<name> [^.\[\]*\s]+ ) | \[' (?P<single> [^']* ) '\] | \[" (?P<double> [^"]* ) "\]""",
+    re.VERBOSE,
+)
 
 _DEEPEST = 32
 _TYPES = {"long": "bigint", "double": "double", "boolean": "boolean"}
 _GAP = re.compile(r"[\s,]*")
 _NOT_LINES = "Athena reads JSON only as one record on each line. Glue's jobs can read this layout."
 _decoder = json.JSONDecoder()
+
+
+class JsonPath:
+    """The part of JSONPath that Glue's classifiers accept."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text = text.strip()
+        self._steps: list[str | int | None] = []
+        """A key, an index, or None for every member."""
+        position = int(text.startswith("$"))
+        while position and (step := _STEP.match(text, position)):
+            kind = str(step.lastgroup)
+            self._steps.append(None if kind == "all" else int(step[kind]) if kind == "index" else step[kind])
+            position = step.end()
+        if not position or position < len(text):
+            raise UsageError(
+                f"{text!r} is not a JSON path (see character {position + 1}). Start with $, and go on with .name, "
+                "['name'], [0] or [*], as in $.records[*]."
+            )
+
+    def __str__(self) -> str:
+        return self._text
+
+    @property
+    def is_root(self) -> bool:
+        return not self._steps
+
+    def find(self, document: Any) -> list[Any]:
+        values = [document]
+        for step in self._steps:
+            values = [child for value in values for key, child in _children(value) if step in (None, key)]
+        return values
+
+
+def _children(value: Any) -> list[tuple[str | int, Any]]:
+    if isinstance(value, dict):
+        return list(value.items())
+    return list(enumerate(value)) if isinstance(value, list) else []
 
 
 class JsonClassifier:

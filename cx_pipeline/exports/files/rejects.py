@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from cx_pipeline.exports.files.spool import Spool
+from cx_pipeline.exports.files.staging import Spool
 from cx_pipeline.storage.local import explained_os_errors
 
 _encode_lines = msgspec.json.Encoder().encode_lines

@@ -1,6 +1,7 @@
-"""Events as messages."""
+"""Presents rows of `events` as messages."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -8,6 +9,10 @@ import polars as pl
 
 from cx_pipeline.exports.records.matcher import Matcher
 from cx_pipeline.exports.records.messages import SIZE, Messages, Variable
+from cx_pipeline.exports.schema.collections import Map
+from cx_pipeline.exports.schema.fields import Field, IfMissing
+from cx_pipeline.exports.schema.groups import Group
+from cx_pipeline.exports.schema.scalars import JsonText
 
 _PAYLOAD = Variable("Payload")
 _HEADERS = {
@@ -49,3 +54,22 @@ def event_messages(events: pl.DataFrame, variables: set[Variable]) -> Messages:
         return {"source": origin.get("source_file"), "row": origin.get("source_row"), "message": message}
 
     return Messages(len(events), {variable: column(variable) for variable in variables}, describe)
+
+
+def restoring_empty_objects(group: Group) -> Group:
+    """The group, with a missing required object read as `{}`, because `events` stores nothing for an empty object.
+
+    Arrays are stored whole, so the rules inside them do not change.
+    """
+    return Group([_restoring(field) for field in group.fields.values()])
+
+
+def _restoring(field: Field) -> Field:
+    codec = field.codec
+    if isinstance(codec, Group) and not codec.by_position:
+        codec = restoring_empty_objects(codec)
+    elif isinstance(codec, Map):
+        codec = Map(codec.key, replace(codec.value, codec=_restoring(codec.value).codec))
+    elif not isinstance(codec, JsonText):
+        return field
+    return replace(field, codec=codec, if_missing=field.if_missing if field.nullable else IfMissing.EMPTY)

@@ -1,18 +1,17 @@
-"""Messages in, finished files out: what the hourly export and the stream share."""
+"""Turns messages into finished files, for both the hourly export and the stream."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import polars as pl
 import pyarrow as pa
 
-from cx_pipeline.exports.export import Export
+from cx_pipeline.exports.export import Export, Tally
+from cx_pipeline.exports.files.partition_files import Writers
 from cx_pipeline.exports.files.rejects import Rejects, reject_summary
-from cx_pipeline.exports.files.spool import Spool
-from cx_pipeline.exports.files.writers import Writers
+from cx_pipeline.exports.files.staging import Spool
 from cx_pipeline.exports.records.assembler import Assembled, Assembler
 from cx_pipeline.exports.records.decoding import RecordErrors
 from cx_pipeline.exports.records.messages import Messages
-from cx_pipeline.exports.tally import Tally
 
 # Small batches decode fastest, and large ones split into partitions fastest, so they are gathered in between.
 _GATHERED_BYTES = 16 << 20

@@ -1,16 +1,29 @@
-"""`batch_dir`: a stream's open and finished files, which outlive the process."""
+"""Where files are kept until they are uploaded. A stream uses `batch_dir`, which outlives the process."""
 
 import fcntl
 import itertools
 import secrets
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from cx_pipeline.errors import SettingsError, StorageError
-from cx_pipeline.exports.files.spool import Spool
 from cx_pipeline.storage.local import explained_os_errors, flush_to_disk
+
+
+class Spool(ABC):
+    """Names local files, and takes them over when they are whole."""
+
+    @abstractmethod
+    def new_file(self, partition: str) -> Path: ...
+
+    @abstractmethod
+    def new_rejects_file(self) -> Path: ...
+
+    @abstractmethod
+    def finished(self, path: Path) -> None: ...
 
 
 class BatchFolder(Spool):
