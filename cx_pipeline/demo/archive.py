@@ -133,7 +133,7 @@ class Shop:
             return self._random.choice(["Error"] * 9 + ["Critical"]), self._service("payments", message, http=http)
         amount = round(self._random.uniform(5, 300), 2)
         http = {"method": "POST", "status": 200, "durationMs": round(self._random.expovariate(1 / 220), 2)}
-        return "Info", self._service("payments", "payment captured", http=http, amount=amount, lake_status="EUR")
+        return "Info", self._service("payments", "payment captured", http=http, amount=amount, currency="EUR")
 
     def _inventory(self, time: datetime) -> tuple[str, Payload]:
         number, left = self._random.randrange(900), self._random.randrange(60)
