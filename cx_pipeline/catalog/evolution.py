@@ -34,7 +34,7 @@ def check_may_update(table: CatalogTable, known: Entry) -> None:
 
 
 def only_adding(table: CatalogTable, known: Entry) -> tuple[CatalogTable, list[str]]:
-    """The known columns in their order and with their types, then the new ones; and a note for each misfit."""
+    """The known columns in their order and with their types, then the new ones; and a note for each mismatch."""
     types = column_types(known)
     moved = table.format.by_position and any(old != new for old, new in zip(types, table.columns, strict=False))
     if moved or known["Parameters"].get("classification") != table.format.classification:

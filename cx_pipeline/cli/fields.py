@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from cx_pipeline.cli import options
-from cx_pipeline.cli.output import asking, print_rows
+from cx_pipeline.cli.output import print_rows, reporting_gaps
 
 
 def fields(
@@ -24,6 +24,6 @@ def fields(
     hours, settings = options.chosen_range(start, end, last), options.chosen_settings(config, source, lake)
     from cx_pipeline.query.fields import list_fields
 
-    with asking(settings, hours, team) as check:
+    with reporting_gaps(settings, hours, team) as check:
         found = list_fields(check.scope, pattern, fold_ids=not each_key)
         print_rows(found.columns, found.iter_rows(), output_format)

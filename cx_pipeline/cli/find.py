@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from cx_pipeline.cli import options
-from cx_pipeline.cli.output import asking, notice, print_rows
+from cx_pipeline.cli.output import notice, print_rows, reporting_gaps
 
 
 def find(
@@ -29,7 +29,7 @@ def find(
     from cx_pipeline.query.token_match import Token
 
     token = Token(value, ignore_case=ignore_case)
-    with asking(settings, hours, team) as check, find_events(check.scope, token, limit) as answer:
+    with reporting_gaps(settings, hours, team) as check, find_events(check.scope, token, limit) as answer:
         nested = [output_format is options.Format.JSON and name in JSON_COLUMNS for name in answer.columns]
         rows = (
             [msgspec.Raw(cell) if is_json and cell else cell for cell, is_json in zip(row, nested, strict=True)]

@@ -77,7 +77,7 @@ def _print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 @contextmanager
-def asking(settings: Settings, hours: HourRange, teams: Sequence[str] | None) -> Iterator["CoverageCheck"]:
+def reporting_gaps(settings: Settings, hours: HourRange, teams: Sequence[str] | None) -> Iterator["CoverageCheck"]:
     """The notices come last, where a long answer cannot push them off the screen."""
     from cx_pipeline.query.gaps import CoverageCheck
     from cx_pipeline.query.scope import Scope

@@ -27,7 +27,7 @@ from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import check_table_name
 
 if TYPE_CHECKING:
-    from cx_pipeline.exports.export import Tally
+    from cx_pipeline.exports.export import ExportCounts
 
 _COUNTS = ("rows_in", "not_matched", "written", "rejected", "files", "bytes")
 
@@ -90,19 +90,19 @@ def _stream(settings: Settings, name: str, files: list[Path], records: bool, out
         with _on_termination(stream.stop.set):
             stream.run(files)
     except BaseException:
-        if stream.tally.rows_in:
-            _report(stream.tally, export.state.url_of("rejects"), output_format)
+        if stream.counts.rows_in:
+            _report(stream.counts, export.state.url_of("rejects"), output_format)
         raise
-    _report(stream.tally, export.state.url_of("rejects"), output_format)
+    _report(stream.counts, export.state.url_of("rejects"), output_format)
 
 
-def _report(tally: "Tally", rejects: str, output_format: Format) -> None:
-    print_rows(_COUNTS, [[getattr(tally, count) for count in _COUNTS]], output_format)
-    if tally.rejected:
-        notice(f"{tally.rejected} rejected, and kept in {rejects}. The first: {tally.first_reject}")
-    if unwritten := tally.rows_in - tally.not_matched - tally.written - tally.rejected:
+def _report(counts: "ExportCounts", rejects: str, output_format: Format) -> None:
+    print_rows(_COUNTS, [[getattr(counts, count) for count in _COUNTS]], output_format)
+    if counts.rejected:
+        notice(f"{counts.rejected} rejected, and kept in {rejects}. The first: {counts.first_reject}")
+    if unwritten := counts.rows_in - counts.not_matched - counts.written - counts.rejected:
         notice(f"{unwritten} rows were read but reached no finished file. Send them again.")
-    if tally.not_matched and tally.not_matched == tally.rows_in:
+    if counts.not_matched and counts.not_matched == counts.rows_in:
         notice("No line passed message_matcher.")
 
 

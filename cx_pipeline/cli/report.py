@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cx_pipeline.cli import options
-from cx_pipeline.cli.output import asking
+from cx_pipeline.cli.output import reporting_gaps
 from cx_pipeline.errors import UsageError
 from cx_pipeline.settings.section import Location
 
@@ -32,6 +32,6 @@ def report(
     page = output.resolve()
     if settings.source and Location(page).overlaps(settings.source):
         raise UsageError(f"{page} lies in the source, which is only ever read. Choose another --output.")
-    with asking(settings, hours, team) as check:
+    with reporting_gaps(settings, hours, team) as check:
         open_store(str(page.parent)).write(page.name, render(gather(check)).encode())
         print(page)

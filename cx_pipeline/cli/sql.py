@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from cx_pipeline.cli import options
-from cx_pipeline.cli.output import asking, print_rows
+from cx_pipeline.cli.output import print_rows, reporting_gaps
 
 
 def sql(
@@ -23,6 +23,6 @@ def sql(
     hours, settings = options.chosen_range(start, end, last), options.chosen_settings(config, source, lake)
     from cx_pipeline.query.sql import run_sql
 
-    with asking(settings, hours, team) as check, run_sql(check.scope, query) as answer:
+    with reporting_gaps(settings, hours, team) as check, run_sql(check.scope, query) as answer:
         if answer.columns:
             print_rows(answer.columns, answer.rows(), output_format)

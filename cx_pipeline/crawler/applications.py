@@ -56,7 +56,7 @@ class Application:
 
 def describe_applications(store: Store, files: Sequence[StoredFile], notes: list[str]) -> list[Application]:
     """Busiest first. Files that cannot be read are added to `notes`."""
-    survey, flattener = _Survey(), Flattener()
+    sample, flattener = _ApplicationSample(), Flattener()
     chosen = evenly([file for file in files if not file.cold], _MOST_FILES)
     for file in chosen:
         try:
@@ -70,11 +70,11 @@ def describe_applications(store: Store, files: Sequence[StoredFile], notes: list
             # At random, since events often take turns and a fixed step could miss an application altogether.
             rows = batch.rows.sample(len(batch.rows) // step or 1, seed=0) if step > 1 else batch.rows
             for piece in flattener.pieces(rows):
-                survey.add(piece.unpacked())
-    return survey.applications()
+                sample.add(piece.unpacked())
+    return sample.applications()
 
 
-class _Survey:
+class _ApplicationSample:
     def __init__(self) -> None:
         self._field_counts = FieldCounts(FieldSettings(), FieldColumns(), most_owners=_MOST_EVENTS)
         self._events: Counter[str | None] = Counter()

@@ -14,7 +14,7 @@ from cx_pipeline.catalog.tables import raw_table
 from cx_pipeline.crawler.applications import describe_applications
 from cx_pipeline.crawler.classify import classify, custom_classifier
 from cx_pipeline.crawler.found import MANAGER, FoundTable, found_table
-from cx_pipeline.crawler.grouping import Group, Grouper
+from cx_pipeline.crawler.grouping import FileGroup, Grouper
 from cx_pipeline.crawler.listing import is_excluded, list_folders
 from cx_pipeline.crawler.names import LONGEST_NAME, plain_name, unique_name
 from cx_pipeline.crawler.sampling import evenly
@@ -48,7 +48,7 @@ def _find_tables(crawl: CrawlSettings, connection: S3Connection) -> list[FoundTa
     custom = [custom_classifier(classifier) for classifier in crawl.classifiers]
     parent, file = _as_file(crawl.location, connection)
     if file is not None:
-        return _named(crawl, parent, [Group(file.key, classify(parent, file, custom), [file], is_single_file=True)])
+        return _named(crawl, parent, [FileGroup(file.key, classify(parent, file, custom), [file], is_single_file=True)])
     store = open_store(crawl.location, connection)
     if crawl.table_level is None and (archive := _crawl_archive(store, crawl)):
         return [archive]
@@ -71,7 +71,7 @@ def _as_file(location: Location, connection: S3Connection) -> tuple[Store, Store
     return parent, first if is_file else None
 
 
-def _named(crawl: CrawlSettings, store: Store, groups: Sequence[Group]) -> list[FoundTable]:
+def _named(crawl: CrawlSettings, store: Store, groups: Sequence[FileGroup]) -> list[FoundTable]:
     """After the folder or file. Tables that want the same name all get a hash of their path as well."""
     wanted = [_name(store, group) for group in groups]
     uses = Counter(name for name, group in zip(wanted, groups, strict=True) if group.description.is_known)
@@ -86,7 +86,7 @@ def _named(crawl: CrawlSettings, store: Store, groups: Sequence[Group]) -> list[
     ]
 
 
-def _name(store: Store, group: Group) -> str:
+def _name(store: Store, group: FileGroup) -> str:
     name = store.url_of(group.path).rpartition("/")[2]
     return plain_name(_EXTENSIONS.sub("", name) if group.is_single_file else name)[:LONGEST_NAME]
 

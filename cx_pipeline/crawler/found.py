@@ -9,7 +9,7 @@ from cx_pipeline.catalog.registrar import Change
 from cx_pipeline.catalog.tables import CatalogTable, delta_table, spelt_columns
 from cx_pipeline.crawler.applications import Application, describe_applications
 from cx_pipeline.crawler.description import UNKNOWN
-from cx_pipeline.crawler.grouping import Group
+from cx_pipeline.crawler.grouping import FileGroup
 from cx_pipeline.crawler.names import numbered_names, renamed_keys
 from cx_pipeline.lake.table import Table
 from cx_pipeline.storage import Store
@@ -35,7 +35,7 @@ class FoundTable:
         return self.table.format is not UNKNOWN
 
 
-def found_table(name: str, store: Store, group: Group) -> FoundTable:
+def found_table(name: str, store: Store, group: FileGroup) -> FoundTable:
     description = group.description
     notes = [*description.notes, *group.notes]
     if description.format.is_delta:

@@ -19,7 +19,7 @@ Classified = list[tuple[StoredFile, Description]]
 
 
 @dataclass(frozen=True)
-class Group:
+class FileGroup:
     """The files of one table."""
 
     path: str
@@ -39,10 +39,10 @@ class Grouper:
     sample_files: int
     table_level: int | None = None
 
-    def groups(self, folder: Folder, level: int = 0) -> list[Group]:
+    def groups(self, folder: Folder, level: int = 0) -> list[FileGroup]:
         if folder.is_delta_table:
             files = [file for below in folder.walk() for file in below.files]
-            return [Group(folder.path, Description(delta_format(folder.path)), files)]
+            return [FileGroup(folder.path, Description(delta_format(folder.path)), files)]
         if level == self.table_level:
             return [self._one_table(folder, list(folder.walk()))]
         if not folder.children:
@@ -55,35 +55,35 @@ class Grouper:
         joined = _as_partitions(folder, groups) if may_be_table else None
         return [*([joined] if joined else groups), *loose]
 
-    def _flat(self, folder: Folder) -> list[Group]:
+    def _flat(self, folder: Folder) -> list[FileGroup]:
         """Alike files are one table. Different ones are a table each, as they are to Glue."""
         sample = self._sample(folder.files)
         if len(_clusters(sample, Description.resembles)) > 1 and len(sample) == len(folder.files):
             return self._each_alone(folder.files, sample)
-        return [_majority(Group(folder.path, sample[0][1], folder.files), sample)]
+        return [_majority(FileGroup(folder.path, sample[0][1], folder.files), sample)]
 
-    def _each_alone(self, files: Sequence[StoredFile], sample: Classified) -> list[Group]:
-        groups = [Group(file.key, description, [file], is_single_file=True) for file, description in sample]
+    def _each_alone(self, files: Sequence[StoredFile], sample: Classified) -> list[FileGroup]:
+        groups = [FileGroup(file.key, description, [file], is_single_file=True) for file, description in sample]
         if passed_over := len(files) - len(sample):
             groups[-1] = replace(groups[-1], notes=[f"{passed_over:,} more loose files beside it were not sampled."])
         return groups
 
-    def _one_table(self, root: Folder, folders: list[Folder]) -> Group:
+    def _one_table(self, root: Folder, folders: list[Folder]) -> FileGroup:
         layouts: dict[tuple[str, ...], list[Folder]] = defaultdict(list)
         for folder in folders:
             if folder.files:
                 layouts[_keys(_below(root.path, folder.path))].append(folder)
         keys, partitions = max(layouts.items(), key=lambda layout: len(layout[1]))
-        strays = [folder.path for other, folders in layouts.items() if other != keys for folder in folders]
+        other_layouts = [folder.path for other, folders in layouts.items() if other != keys for folder in folders]
         files = [file for folder in partitions for file in folder.files]
         sample = self._sample(files)
-        group = Group(
+        group = FileGroup(
             root.path,
             sample[0][1],
             files,
             keys,
             [_below(root.path, folder.path) for folder in partitions] if keys else [],
-            notes=[f"Folders with another layout are no partitions: {_some(strays)}."] if strays else [],
+            notes=[f"Folders with another layout are no partitions: {_some(other_layouts)}."] if other_layouts else [],
         )
         return _majority(group, sample)
 
@@ -104,20 +104,20 @@ def _clusters(sample: Classified, belongs: Callable[[Description, Description], 
     return clusters
 
 
-def _majority(group: Group, sample: Classified) -> Group:
+def _majority(group: FileGroup, sample: Classified) -> FileGroup:
     """Described as most of its files are, with a note on the others."""
     if not (clusters := _clusters(sample, Description.reads_like)):
         return group
     largest = max(clusters, key=len)
     fitting = {file for file, _ in largest}
     notes = list(group.notes)
-    if misfits := [file.key for file, _ in sample if file not in fitting]:
+    if mismatched := [file.key for file, _ in sample if file not in fitting]:
         cause = next((f" {note}" for _, found in sample if not found.is_known for note in found.notes), "")
-        notes.append(f"Some files do not fit the table, and Athena would misread them: {_some(misfits)}.{cause}")
+        notes.append(f"Some files do not fit the table, and Athena would misread them: {_some(mismatched)}.{cause}")
     return replace(group, description=combined([description for _, description in reversed(largest)]), notes=notes)
 
 
-def _as_partitions(folder: Folder, groups: list[Group]) -> Group | None:
+def _as_partitions(folder: Folder, groups: list[FileGroup]) -> FileGroup | None:
     """Sibling folders such as `eu` and `us` that each hold one table, and alike ones, are its partitions."""
     paths = [child.path for child in folder.children.values()]
     if len(groups) < 2 or [group.path for group in groups] != paths:
@@ -125,7 +125,7 @@ def _as_partitions(folder: Folder, groups: list[Group]) -> Group | None:
     first = groups[0]
     if not all(group.keys == first.keys and group.description.resembles(first.description) for group in groups):
         return None
-    return Group(
+    return FileGroup(
         folder.path,
         combined([group.description for group in groups]),
         [file for group in groups for file in group.files],

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from cx_pipeline.errors import SettingsError
-from cx_pipeline.exports.records.assembler import Assembler, blaming
+from cx_pipeline.exports.records.assembler import Assembler, naming_setting
 from cx_pipeline.exports.records.from_events import restoring_empty_objects
 from cx_pipeline.exports.schema.building import Schema
 from cx_pipeline.settings.exports import ExportSettings
@@ -14,7 +14,7 @@ from cx_pipeline.settings.section import Location, S3Connection, digest_of
 from cx_pipeline.storage import open_store
 
 _MAX_SCHEMA_CHARACTERS = 1 << 20
-_SHAPING_SETTINGS = (
+_OUTPUT_SETTINGS = (
     "destination",
     "state_location",
     "hive_compatible",
@@ -38,7 +38,7 @@ class Export:
         self.table = open_store(settings.destination, connection)
         self.state = open_store(settings.state_location, connection)
         is_inline = settings.parquet_schema is not None
-        with blaming(f"exports.{name}.parquet_schema" if is_inline else str(settings.parquet_schema_file)):
+        with naming_setting(f"exports.{name}.parquet_schema" if is_inline else str(settings.parquet_schema_file)):
             self._schema_text = _schema_text(settings)
             self.schema = Schema(self._schema_text, hive_compatible=settings.hive_compatible)
 
@@ -57,7 +57,7 @@ class Export:
 
     def digest(self) -> str:
         """Changes with whatever shapes the output."""
-        shape = [self._schema_text, *(getattr(self.settings, key) for key in _SHAPING_SETTINGS)]
+        shape = [self._schema_text, *(getattr(self.settings, key) for key in _OUTPUT_SETTINGS)]
         return digest_of(shape)
 
     def assembler(self, *, bare_records: bool = False, from_events: bool = False) -> Assembler:
@@ -99,7 +99,7 @@ def _schema_text(settings: ExportSettings) -> str:
 
 
 @dataclass
-class Tally:
+class ExportCounts:
     """`rows_in` is the sum of the next three once every file is finished."""
 
     rows_in: int = 0

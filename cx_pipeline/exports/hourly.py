@@ -10,11 +10,11 @@ import msgspec
 import polars as pl
 
 from cx_pipeline.errors import FileVanishedError, SettingsError, StorageError
-from cx_pipeline.exports.export import Export, Tally
+from cx_pipeline.exports.export import Export, ExportCounts
 from cx_pipeline.exports.files.rejects import reject_summary, rejects_key
-from cx_pipeline.exports.files.staging import Spool
+from cx_pipeline.exports.files.staging import StagingArea
 from cx_pipeline.exports.files.uploader import Upload, move_all
-from cx_pipeline.exports.records.assembler import blaming
+from cx_pipeline.exports.records.assembler import naming_setting
 from cx_pipeline.exports.records.from_events import candidates, event_messages, is_event_variable
 from cx_pipeline.exports.records.layout import is_message_part
 from cx_pipeline.exports.records.messages import BATCH_BYTES, BATCH_MESSAGES, parse_variable
@@ -28,14 +28,14 @@ from cx_pipeline.storage.scratch import scratch_folder
 
 @dataclass(frozen=True)
 class HourExport:
-    tally: Tally
+    counts: ExportCounts
     files: list[str]
     """All that now hold the hour, as keys below the table's location."""
     rejects: list[str]
     """The hour's rejects files, as keys below the export's state folder."""
 
 
-class _Claim(msgspec.Struct):
+class _Manifest(msgspec.Struct):
     """Every key that may hold rows of an hour. It is written before they are, so no crash leaves a file unknown."""
 
     files: set[str] = set()
@@ -52,19 +52,19 @@ def export_hour(
     """`with_payload` gives a batch's fixed columns, its partition values, and `payload` as JSON text.
 
     The destination is untouched until every batch has been written locally. `superseded` are the caller's own earlier
-    exports of the hour, whose claim a run beside it may have written over.
+    exports of the hour, whose manifest a run beside it may have written over.
     """
     assembler = export.assembler(from_events=True)
     with scratch_folder(export.settings.batch_dir) as folder:
-        spool = _HourSpool(folder, export, hour)
-        with closing(ExportWriter(export, assembler, spool)) as conveyor:
+        staging = _HourStagingArea(folder, export, hour)
+        with closing(ExportWriter(export, assembler, staging)) as writer:
             for batch in batches:
                 taken = candidates(batch, assembler.matcher)
-                conveyor.pass_over(len(batch) - len(taken))
+                writer.count_not_matched(len(batch) - len(taken))
                 for events in _slices(with_payload(taken)) if len(taken) else ():
-                    conveyor.add(event_messages(events, assembler.variables))
-        _publish(export, hour, spool, superseded)
-    return HourExport(conveyor.tally, sorted(spool.claim.files), sorted(spool.claim.rejects))
+                    writer.add(event_messages(events, assembler.variables))
+        _publish(export, hour, staging, superseded)
+    return HourExport(writer.counts, sorted(staging.manifest.files), sorted(staging.manifest.rejects))
 
 
 def first_reject(export: Export, hour: Hour) -> str | None:
@@ -80,25 +80,25 @@ def _slices(events: pl.DataFrame) -> Iterator[pl.DataFrame]:
     return events.iter_slices(min(rows, BATCH_MESSAGES))
 
 
-class _HourSpool(Spool):
+class _HourStagingArea(StagingArea):
     """Numbers the files from 0 in each folder, so that a rerun writes over its earlier self."""
 
     def __init__(self, folder: Path, export: Export, hour: Hour) -> None:
         self.uploads: list[Upload] = []
-        self.claim = _Claim()
+        self.manifest = _Manifest()
         self._folder, self._export, self._hour = folder, export, hour
-        self._counts: Counter[str] = Counter()
+        self._files_by_partition: Counter[str] = Counter()
 
     def new_file(self, partition: str) -> Path:
-        key = f"{partition}/{self._export.name}-{self._hour}-{self._counts[partition]}.parquet".lstrip("/")
-        self._counts[partition] += 1
-        self.claim.files.add(key)
+        key = f"{partition}/{self._export.name}-{self._hour}-{self._files_by_partition[partition]}.parquet".lstrip("/")
+        self._files_by_partition[partition] += 1
+        self.manifest.files.add(key)
         self.uploads.append(Upload(self._folder / str(len(self.uploads)), self._export.table, key))
         return self.uploads[-1].path
 
     def new_rejects_file(self) -> Path:
-        key = rejects_key(self._export.name, f"{self._hour}-{len(self.claim.rejects)}")
-        self.claim.rejects.add(key)
+        key = rejects_key(self._export.name, f"{self._hour}-{len(self.manifest.rejects)}")
+        self.manifest.rejects.add(key)
         self.uploads.append(Upload(self._folder / str(len(self.uploads)), self._export.state, key))
         return self.uploads[-1].path
 
@@ -106,18 +106,18 @@ class _HourSpool(Spool):
         """The hour's files are published together."""
 
 
-def _publish(export: Export, hour: Hour, spool: _HourSpool, superseded: Sequence[HourExport]) -> None:
+def _publish(export: Export, hour: Hour, staging: _HourStagingArea, superseded: Sequence[HourExport]) -> None:
     """Deletes before it uploads: until a rerun, a crash leaves rows missing rather than doubled."""
     stem = f"{export.name}-{hour}"
     key = f"hours/{stem}.json"
-    earlier, claim = _read_claim(export, key), spool.claim
+    earlier, manifest = _read_manifest(export, key), staging.manifest
     files = earlier.files.union(*(attempt.files for attempt in superseded))
     rejects = earlier.rejects.union(*(attempt.rejects for attempt in superseded))
-    export.table.delete(files - claim.files | _half_written(export.table, files, stem))
-    export.state.delete(rejects - claim.rejects | _half_written(export.state, {key, *rejects}, stem))
-    if claim != earlier:
-        export.state.write(key, msgspec.json.encode(claim, order="deterministic"))
-    move_all(spool.uploads)
+    export.table.delete(files - manifest.files | _half_written(export.table, files, stem))
+    export.state.delete(rejects - manifest.rejects | _half_written(export.state, {key, *rejects}, stem))
+    if manifest != earlier:
+        export.state.write(key, msgspec.json.encode(manifest, order="deterministic"))
+    move_all(staging.uploads)
 
 
 def _half_written(store: Store, keys: set[str], stem: str) -> set[str]:
@@ -128,18 +128,18 @@ def _half_written(store: Store, keys: set[str], stem: str) -> set[str]:
     return {file.key for folder in folders for file in store.files(folder, f".{stem}") if file.key.endswith(".tmp")}
 
 
-def _read_claim(export: Export, key: str) -> _Claim:
+def _read_manifest(export: Export, key: str) -> _Manifest:
     try:
-        claim = msgspec.json.decode(export.state.read(key), type=_Claim)
+        manifest = msgspec.json.decode(export.state.read(key), type=_Manifest)
     except FileVanishedError:
-        return _Claim()
+        return _Manifest()
     except msgspec.DecodeError:
-        claim = None
-    if claim is None or any({"", ".."} & set(key.split("/")) for key in claim.files | claim.rejects):
+        manifest = None
+    if manifest is None or any({"", ".."} & set(key.split("/")) for key in manifest.files | manifest.rejects):
         raise StorageError(
             f"{export.state.url_of(key)} is damaged. Delete it and the export's files of that hour, then run again."
         )
-    return claim
+    return manifest
 
 
 def hourly_exports(exports: Mapping[str, ExportSettings], event_columns: Collection[str]) -> Iterator[Export]:
@@ -151,22 +151,22 @@ def hourly_exports(exports: Mapping[str, ExportSettings], event_columns: Collect
         if settings.hourly is False:
             continue
         export = Export(name, settings)
-        obstacle = _why_no_event_fits(export, event_columns)
-        if obstacle is None:
+        reason = _why_not_hourly(export, event_columns)
+        if reason is None:
             export.assembler(from_events=True)
             yield export
         elif settings.hourly or not settings.batch_dir:  # only the stream needs a batch_dir
             raise SettingsError(
-                f'exports.{name} cannot be fed from events: {obstacle}. Set json_objects = ["Payload"] or, '
+                f'exports.{name} cannot be fed from events: {reason}. Set json_objects = ["Payload"] or, '
                 "if it is only for `cx-pipeline partition`, set a batch_dir and hourly = false."
             )
 
 
-def _why_no_event_fits(export: Export, event_columns: Collection[str]) -> str | None:
+def _why_not_hourly(export: Export, event_columns: Collection[str]) -> str | None:
     entries = export.settings.json_objects
     if not entries and not all(map(is_message_part, export.schema.root.fields.values())):
         return "without json_objects, nothing fills its schema"
-    with blaming(f"exports.{export.name}.json_objects"):
+    with naming_setting(f"exports.{export.name}.json_objects"):
         variables = [parse_variable(entry) for entry in entries if isinstance(entry, str)]
     absent = [variable for variable in variables if not is_event_variable(variable, event_columns)]
     return f"an event has no {absent[0]}" if absent else None

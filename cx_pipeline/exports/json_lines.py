@@ -17,9 +17,9 @@ from cx_pipeline.storage.local import explained_os_errors
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_BYTES = 32 << 20
-_PATIENCE_SECONDS = 0.1
+_WAIT_SECONDS = 0.1
 _REFILL_SECONDS = 0.002  # a pipe holds only 64 KiB, so a busy producer gets a moment to fill the batch
-_FOREIGN_STARTS = {
+_WRONG_ENCODINGS = {
     b"\x1f\x8b": "gzip. Give it a name that ends in .gz, or pipe it through `gzip -dc`",
     codecs.BOM_UTF16_LE: "UTF-16. Save it as UTF-8",
     codecs.BOM_UTF16_BE: "UTF-16. Save it as UTF-8",
@@ -77,7 +77,7 @@ def read_lines(path: Path, stop: threading.Event) -> Iterator[Lines]:
 
 
 def _without_byte_order_mark(line: bytes, source: str) -> bytes:
-    if problem := _FOREIGN_STARTS.get(line[:2]):
+    if problem := _WRONG_ENCODINGS.get(line[:2]):
         raise UnreadableFileError(f"{source} is {problem}.")
     return line.removeprefix(codecs.BOM_UTF8)
 
@@ -92,11 +92,11 @@ def _chunks(path: Path, stop: threading.Event) -> Iterator[bytes]:
         while not is_last:
             is_last = stop.is_set()  # one more read takes what was already in the pipe
             pieces: list[bytes] = []
-            size, patience = 0, _PATIENCE_SECONDS
-            while size < BATCH_BYTES and len(pieces) < 256 and select.select([stream], [], [], patience)[0]:
+            size, timeout = 0, _WAIT_SECONDS
+            while size < BATCH_BYTES and len(pieces) < 256 and select.select([stream], [], [], timeout)[0]:
                 if not (piece := stream.read(BATCH_BYTES - size)):
                     is_last = True
                     break
                 pieces.append(piece)
-                size, patience = size + len(piece), _REFILL_SECONDS
+                size, timeout = size + len(piece), _REFILL_SECONDS
             yield b"".join(pieces)

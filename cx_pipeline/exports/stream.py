@@ -17,7 +17,7 @@ from cx_pipeline.exports.records.from_lines import LineDecoder
 from cx_pipeline.exports.schema.codec import RecordError
 from cx_pipeline.exports.writer import ExportWriter
 
-_LONGEST_GATHERING_SECONDS = 1.0
+_LONGEST_BUFFERING_SECONDS = 1.0
 
 
 class Stream:
@@ -33,8 +33,8 @@ class Stream:
         self._file_finished = threading.Event()
         self._folder = BatchFolder(Path(export.settings.batch_dir), self._file_finished.set)
         self._decoder = LineDecoder(assembler.variables, assembler.embeddable, bare_records=bare_records)
-        self._conveyor = ExportWriter(export, assembler, self._folder)
-        self.tally = self._conveyor.tally
+        self._writer = ExportWriter(export, assembler, self._folder)
+        self.counts = self._writer.counts
         self.stop = threading.Event()
 
     def run(self, paths: Sequence[Path]) -> None:
@@ -42,35 +42,35 @@ class Stream:
         for path in paths:  # first, since running again after half the files would double their rows
             if path != STANDARD_INPUT and (path.is_dir() or not path.exists()):
                 raise UsageError(f"{path} is not a file. Name files of JSON Lines, or none to read standard input.")
-        with self._folder.claimed_by(self._export.name):
+        with self._folder.locked_for(self._export.name):
             for path in self._folder.recover():
                 self._notify(f"An earlier run was killed: {path} was cut short, and its rows are not in the table.")
             with (
                 uploading_in_background(self._pending, self._file_finished, self._tick, self._notify),
-                closing(self._conveyor),
+                closing(self._writer),
             ):
                 self._consume(lines for path in paths or [STANDARD_INPUT] for lines in read_lines(path, self.stop))
 
     def _consume(self, batches: Iterable[Lines]) -> None:
-        last_tick = last_handover = time.monotonic()
+        last_tick = last_write = time.monotonic()
         for lines in batches:
             if lines.texts:
                 self._add(lines)
             now = time.monotonic()
             if now - last_tick >= self._tick:
-                self._conveyor.finish_older_than(self._export.settings.max_file_age)
+                self._writer.finish_older_than(self._export.settings.max_file_age)
                 last_tick = now
-            if lines.is_idle or now - last_handover >= _LONGEST_GATHERING_SECONDS:
-                self._conveyor.hand_to_writers()
-                last_handover = now
+            if lines.is_idle or now - last_write >= _LONGEST_BUFFERING_SECONDS:
+                self._writer.start_writing()
+                last_write = now
 
     def _add(self, lines: Lines) -> None:
         messages = self._decoder.decode(lines)
         try:
-            self._conveyor.add(messages)
+            self._writer.add(messages)
         except RunawayDimensionError as error:
             # A pipe cannot give these lines again.
-            self._conveyor.reject(messages, dict.fromkeys(range(messages.count), RecordError(str(error))))
+            self._writer.reject(messages, dict.fromkeys(range(messages.count), RecordError(str(error))))
             raise RunawayDimensionError(
                 f"{error} Lines {lines.numbers[0]} to {lines.numbers[-1]} of {lines.source} went to the rejects, "
                 "and reading stopped there."

@@ -35,13 +35,13 @@ class ExportTable(DerivedTable):
 
     def frames(self, inputs: Inputs) -> Iterator[tuple[str, pl.LazyFrame]]:
         exported = _export_newest(inputs.pipeline, connected_export(inputs.pipeline, self.name), inputs.period.hours[0])
-        tally = exported.tally
+        counts = exported.counts
         inputs.counts.update(
-            rows=tally.written,
-            files=tally.files,
-            bytes=tally.bytes,
-            rejected=tally.rejected,
-            not_matched=tally.not_matched,
+            rows=counts.written,
+            files=counts.files,
+            bytes=counts.bytes,
+            rejected=counts.rejected,
+            not_matched=counts.not_matched,
         )
         folders = Counter(key.rpartition("/")[0] for key in exported.files)
         yield _ALL_TEAMS, pl.LazyFrame(list(folders.items()), _FOLDERS_SCHEMA, orient="row")

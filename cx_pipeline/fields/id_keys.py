@@ -18,8 +18,9 @@ _ID = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _LONGEST_ID = 200
-_FEWEST_INTRODUCTIONS = 50
-_SURELY_IDS = 400
+# How many events must each bring a new key before an object counts as keyed by ids.
+_FEWEST_IF_RARE = 50
+_FEWEST_IF_COMMON = 400
 _RARE_USES = 3
 
 
@@ -31,23 +32,22 @@ def has_id_key(path: str) -> bool:
     return any(map(looks_like_id, parse_path(path)))
 
 
-def growing_objects(sightings: Iterable[tuple[str, int, int]]) -> set[str]:
+def objects_keyed_by_ids(paths: Iterable[tuple[str, int, int]]) -> set[str]:
     """Objects whose keys behave like ids: event after event brings one that was never seen before.
 
     Takes one application's paths, each with its number of values and a number for the first event that held it.
     """
     children: dict[Keys, dict[str, tuple[int, int]]] = defaultdict(dict)
-    for path, uses, first_event in sightings:
+    for path, uses, first_event in paths:
         keys = parse_path(path)
         for depth in range(2, len(keys)):
             known_uses, known_first = children[keys[:depth]].get(keys[depth], (0, first_event))
             children[keys[:depth]][keys[depth]] = max(uses, known_uses), min(first_event, known_first)
     found = set()
     for parent, members in children.items():
-        introductions = len({first for _, first in members.values()})
+        events_with_new_keys = len({first for _, first in members.values()})
         mostly_rare = sum(uses <= _RARE_USES for uses, _ in members.values()) * 2 > len(members)
-        if introductions >= (_FEWEST_INTRODUCTIONS if mostly_rare else _SURELY_IDS) and introductions * 2 > len(
-            members
-        ):
+        fewest = _FEWEST_IF_RARE if mostly_rare else _FEWEST_IF_COMMON
+        if events_with_new_keys >= fewest and events_with_new_keys * 2 > len(members):
             found.add(format_path(parent))
     return found

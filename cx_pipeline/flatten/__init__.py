@@ -1,6 +1,5 @@
-"""Frames in, frames out: archive rows become `events` rows, and `events` rows give their values back.
+"""Turns archive rows into `events` rows. It works on frames and never touches storage.
 
-Going in, `pieces` decodes a batch into frames whose columns are fields, `field_counts` counts those fields, `allotment`
-gives the deserving ones columns, and `conform` lays each piece out as the table holds it. Coming out, `resolver`
-finds a field wherever it was put.
+`pieces` decodes a batch into frames whose columns are fields, `field_counts` counts those fields, `column_budget`
+decides which of them get columns, and `layout` arranges each piece as the table holds it.
 """

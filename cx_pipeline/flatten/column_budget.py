@@ -23,16 +23,16 @@ class ColumnBudget:
 
     def __init__(self, settings: FieldSettings) -> None:
         self._settings = settings
-        self._share: int | None = None
-        self._granted: dict[Field, str | None] = {}
+        self._most_per_application: int | None = None
+        self._application_of: dict[Field, str | None] = {}
 
     def new_columns(self, field_counts: FieldCounts, columns: FieldColumns) -> list[tuple[str, Field]]:
         """Names for the fields to add. Ask again with the new `columns` after another run has claimed some."""
         free = max(0, self._settings.max_columns - len(columns))
-        if self._share is None:
-            self._share = max(1, free // 4)
-        self._granted = {
-            field: owner for field, owner in self._granted.items() if field.kind in columns.of_path(field.path)
+        if self._most_per_application is None:
+            self._most_per_application = max(1, free // 4)
+        self._application_of = {
+            field: owner for field, owner in self._application_of.items() if field.kind in columns.of_path(field.path)
         }
         demand = self._demand(field_counts, columns)
         totals: Counter[Field] = Counter()
@@ -57,27 +57,27 @@ class ColumnBudget:
         kinds_of: dict[str, dict[str, None]] = defaultdict(dict)
         for field in dict.fromkeys(field for fields in seen.values() for field in fields):
             kinds_of[field.path][field.kind] = None
-        homes: dict[Field, Field] = {}
+        stored_as: dict[Field, Field] = {}
         for path, kinds in kinds_of.items():
             preferred = self._settings.types.get(path)
             present = [*columns.of_path(path), *([preferred] if preferred else [])]
             present += [
                 kind for kind in kinds if kind != EMPTY_LIST and (kind != "long" or path in field_counts.large_longs)
             ]
-            homes |= {Field(path, kind): Field(path, storing_kind(kind, present)) for kind in kinds}
+            stored_as |= {Field(path, kind): Field(path, storing_kind(kind, present)) for kind in kinds}
         demand: dict[str | None, Counter[Field]] = defaultdict(Counter)
         for application, fields in seen.items():
             for field, values in fields.items():
                 existing = columns.of_path(field.path)
                 if not existing and (preferred := self._settings.types.get(field.path)):
                     demand[application][Field(field.path, preferred)] += values  # it must come first to be plain
-                if homes[field].kind not in existing:
-                    demand[application][homes[field]] += values
+                if stored_as[field].kind not in existing:
+                    demand[application][stored_as[field]] += values
         return demand
 
     def _take_turns(self, demand: Mapping[str | None, Counter[Field]], taken: set[Field], free: int) -> Iterator[Field]:
         """Each application in turn takes its commonest field that has no column yet."""
-        held = Counter(self._granted.values())
+        column_counts = Counter(self._application_of.values())
         queues = {
             application: iter(sorted(fields, key=lambda field: (-fields[field], not self._is_preferred(field))))
             for application, fields in sorted(demand.items(), key=lambda item: (-item[1].total(), item[0] or ""))
@@ -85,11 +85,15 @@ class ColumnBudget:
         while queues:
             for application, queue in list(queues.items()):
                 field = next((field for field in queue if field not in taken), None)
-                if field is None or free <= 0 or (application != SHARED and held[application] >= (self._share or 0)):
+                if (
+                    field is None
+                    or free <= 0
+                    or (application != SHARED and column_counts[application] >= (self._most_per_application or 0))
+                ):
                     del queues[application]
                     continue
                 taken.add(field)
-                self._granted[field] = application
-                held[application] += 1
+                self._application_of[field] = application
+                column_counts[application] += 1
                 free -= 1
                 yield field

@@ -36,31 +36,31 @@ class EnvelopeDecoder:
                 candidates[name][key] = read_timestamps(text) if name == "timestamp" else text
         for name in self._names.values():
             fixed = None
-            for key, won in self._winners(candidates[name], texts).items():
-                fixed = won if fixed is None else won.fill_null(fixed)
+            for key, chosen in self._first_spellings(candidates[name], texts).items():
+                fixed = chosen if fixed is None else chosen.fill_null(fixed)
                 original = columns.pop(key)
-                if won.null_count() > original.null_count():
-                    columns[key] = _only(original, won.is_null())
+                if chosen.null_count() > original.null_count():
+                    columns[key] = _only(original, chosen.is_null())
             if fixed is None:
                 fixed = pl.Series(dtype=FIXED_COLUMNS[name]).clear(len(texts))
             columns[name] = _normal_severity(fixed) if name == "severity" else fixed
         return pl.DataFrame([values.alias(name) for name, values in columns.items()])
 
-    def _winners(self, candidates: dict[str, pl.Series], texts: pl.Series) -> dict[str, pl.Series]:
+    def _first_spellings(self, candidates: dict[str, pl.Series], texts: pl.Series) -> dict[str, pl.Series]:
         """Where a row spells one key in several ways, all but the first in its text become null."""
         if len(candidates) < 2:
             return candidates
         present = pl.DataFrame({key: values.is_not_null() for key, values in candidates.items()})
-        contested = (present.sum_horizontal() > 1).arg_true()
-        if contested.is_empty():
+        repeated = (present.sum_horizontal() > 1).arg_true()
+        if repeated.is_empty():
             return candidates
         firsts = []
         for document, flags in zip(
-            parse_objects(texts[contested]), present[contested].iter_rows(named=True), strict=True
+            parse_objects(texts[repeated]), present[repeated].iter_rows(named=True), strict=True
         ):
             keys = {Field.from_key(key).path: key for key, flag in flags.items() if flag}
             firsts.append(next(keys[path] for name in document or () if (path := self._root + step(name)) in keys))
-        first = spread(pl.Series(firsts), contested, len(texts))
+        first = spread(pl.Series(firsts), repeated, len(texts))
         return {key: _only(values, first.is_null() | (first == key)) for key, values in candidates.items()}
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from cx_pipeline.fields.columns import FieldColumns
-from cx_pipeline.fields.id_keys import growing_objects, has_id_key
+from cx_pipeline.fields.id_keys import has_id_key, objects_keyed_by_ids
 from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE, ROW, Field, field_keys, rare_cells
 from cx_pipeline.fields.paths import ROOTS, is_within
 from cx_pipeline.settings.fields import FieldSettings
@@ -17,14 +17,14 @@ SHARED = "\0many applications"
 """Stands for the application of a field that many use. Counting it for each would cost more than decoding it."""
 
 _MOST_FIELDS = 200_000
-_FIRST_REVIEW = 20_000
+_FIRST_ID_CHECK = 20_000
 
 _Count = tuple[str | None, str, int, int]
 """Application, field key, number of values, and a row that tells rare fields apart by where they began."""
 
 
 @dataclass(slots=True)
-class _Tally:
+class _Usage:
     values: int
     first_event: int
 
@@ -40,8 +40,8 @@ class FieldCounts:
         self._lock = threading.Lock()
         self._events = 0
         self._entries = 0
-        self._next_review = _FIRST_REVIEW
-        self._tallies: dict[str | None, dict[str, _Tally]] = defaultdict(dict)
+        self._next_id_check = _FIRST_ID_CHECK
+        self._usages: dict[str | None, dict[str, _Usage]] = defaultdict(dict)
         self._wanted: set[str] = set()
         self.id_keyed: set[str] = set()
         self.large_longs: set[str] = set()
@@ -55,17 +55,17 @@ class FieldCounts:
         large_longs = list(_large_longs(fields, cells))
         with self._lock:
             for application, key, values, row in counts:
-                tallies = self._tallies[application]
-                if tally := tallies.get(key):
-                    tally.values += values
+                usages = self._usages[application]
+                if usage := usages.get(key):
+                    usage.values += values
                 elif self._is_wanted(key):
-                    tallies[key] = _Tally(values, self._events + row)
+                    usages[key] = _Usage(values, self._events + row)
                     self._entries += 1
             self.large_longs.update(Field.from_key(key).path for key in large_longs if key in self._wanted)
             self._events += len(piece)
-            if self._entries > self._next_review:
+            if self._entries > self._next_id_check:
                 self._drop_id_keyed()
-                self._next_review = self._entries * 2 + _FIRST_REVIEW
+                self._next_id_check = self._entries * 2 + _FIRST_ID_CHECK
             return {key for _, key, _, _ in counts} & self._wanted
 
     def by_application(self) -> dict[str | None, dict[Field, int]]:
@@ -73,12 +73,12 @@ class FieldCounts:
         with self._lock:
             self._drop_id_keyed()
             return {
-                application: {Field.from_key(key): tally.values for key, tally in tallies.items()}
-                for application, tallies in self._tallies.items()
+                application: {Field.from_key(key): usage.values for key, usage in usages.items()}
+                for application, usages in self._usages.items()
             }
 
     def _count(self, piece: pl.DataFrame, fields: dict[str, pl.Series], cells: pl.DataFrame | None) -> Iterator[_Count]:
-        applications, shared = piece["applicationname"], self._tallies.get(SHARED, {})
+        applications, shared = piece["applicationname"], self._usages.get(SHARED, {})
         one_application = applications.eq_missing(applications[0]).all()
         to_group = []
         for key, values in fields.items():
@@ -89,12 +89,12 @@ class FieldCounts:
         if to_group:
             wide = piece.group_by("applicationname").agg(pl.col(to_group).count())
             counts = wide.unpivot(index="applicationname", variable_name="field", value_name="values")
-            yield from self._pooled(counts.filter(pl.col("values") > 0).with_columns(row=0))
+            yield from self._with_shared_merged(counts.filter(pl.col("values") > 0).with_columns(row=0))
         if cells is not None:
             grouped = cells.group_by(applications[cells[ROW]], "field", maintain_order=True)
-            yield from self._pooled(grouped.agg(pl.len().alias("values"), pl.min(ROW)))
+            yield from self._with_shared_merged(grouped.agg(pl.len().alias("values"), pl.min(ROW)))
 
-    def _pooled(self, counts: pl.DataFrame) -> Iterator[_Count]:
+    def _with_shared_merged(self, counts: pl.DataFrame) -> Iterator[_Count]:
         if len(counts) > self._most_owners:
             is_shared = pl.len().over("field") > self._most_owners
             owner = pl.when(is_shared).then(pl.lit(SHARED)).otherwise("applicationname")
@@ -116,15 +116,15 @@ class FieldCounts:
 
     def _drop_id_keyed(self) -> None:
         known = len(self.id_keyed)
-        for tallies in self._tallies.values():
-            self.id_keyed |= growing_objects(
-                (Field.from_key(key).path, tally.values, tally.first_event) for key, tally in tallies.items()
+        for usages in self._usages.values():
+            self.id_keyed |= objects_keyed_by_ids(
+                (Field.from_key(key).path, usage.values, usage.first_event) for key, usage in usages.items()
             )
         if len(self.id_keyed) > known:
             self._wanted.clear()
-            for application, tallies in self._tallies.items():
-                self._tallies[application] = {key: tally for key, tally in tallies.items() if self._is_wanted(key)}
-            self._entries = sum(map(len, self._tallies.values()))
+            for application, usages in self._usages.items():
+                self._usages[application] = {key: usage for key, usage in usages.items() if self._is_wanted(key)}
+            self._entries = sum(map(len, self._usages.values()))
 
 
 def _large_longs(fields: dict[str, pl.Series], cells: pl.DataFrame | None) -> Iterator[str]:

@@ -22,7 +22,7 @@ class Packed:
                 columns += pl.DataFrame(free)[self.own[name]].get_columns()
         return pl.DataFrame(columns)
 
-    def where_it_pays(self) -> "Packed":
+    def unpacked_if_large(self) -> "Packed":
         """Shared frames always stay in memory, so large ones are better unpacked."""
         return (
             Packed(self.unpacked()) if any(len(values) > _MOST_SHARED_ROWS for values in self.shared.values()) else self

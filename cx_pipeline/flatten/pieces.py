@@ -38,7 +38,7 @@ class Flattener:
         ):
             own = envelopes[payloads.own.drop_in_place(ROW)].hstack(payloads.own)
             own.columns = ["raw_data" if name == _UNPARSED_PAYLOAD else name for name in own.columns]
-            yield Packed(own, {"labels": labels, **payloads.shared}).where_it_pays()
+            yield Packed(own, {"labels": labels, **payloads.shared}).unpacked_if_large()
 
 
 def _by_application(names: pl.Series) -> dict[Hashable, pl.Series]:

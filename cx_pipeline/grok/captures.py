@@ -46,11 +46,11 @@ def field_types(captures: Iterable[Capture]) -> dict[str, str]:
 def cast_captures(texts: pl.DataFrame, types: Mapping[str, str]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The typed columns, and for each that is not text, where a capture did not fit. An empty one is only missing."""
     typed = [_cast(texts[name], DTYPES[glue_type]) for name, glue_type in types.items()]
-    misfits = [
+    failed_casts = [
         column.is_null() & (texts[column.name].fill_null("") != "") for column in typed if column.dtype != pl.String
     ]
     no_columns = pl.DataFrame(height=texts.height)
-    return no_columns.with_columns(typed), no_columns.with_columns(misfits)
+    return no_columns.with_columns(typed), no_columns.with_columns(failed_casts)
 
 
 def _cast(text: pl.Series, dtype: pl.DataType) -> pl.Series:

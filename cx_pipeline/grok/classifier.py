@@ -54,20 +54,22 @@ class Classifier:
     def classify(self, lines: pl.Series) -> Classified:
         lines = text_column(lines)
         texts = {name: pl.Series(name, dtype=pl.String).extend_constant(None, len(lines)) for name in self._types}
-        winner = pl.Series(MATCHED_PATTERN, dtype=pl.Int32).extend_constant(None, len(lines))
+        matched_pattern = pl.Series(MATCHED_PATTERN, dtype=pl.Int32).extend_constant(None, len(lines))
         waiting, timeouts = lines.is_not_null().arg_true(), 0
         for number, grok in enumerate(self.groks, 1):
             found = grok.extract(lines.gather(waiting))
             for column in found.texts:
                 texts[column.name].scatter(waiting, column)
-            winner.scatter(waiting.filter(found.matched), number)
+            matched_pattern.scatter(waiting.filter(found.matched), number)
             timeouts += int(found.timed_out.sum())
             # A line that timed out might belong to this pattern, so a later one may not claim it.
             waiting = waiting.filter(~found.matched & ~found.timed_out)
-        typed, misfits = cast_captures(pl.DataFrame(height=len(lines)).with_columns(*texts.values()), self._types)
-        incomplete = pl.any_horizontal(winner.is_null(), *misfits)
-        frame = typed.rename(self._columns).with_columns(winner, pl.when(incomplete).then(lines).alias(UNPARSED_LINE))
-        return Classified(frame, winner.count(), sum(int(column.sum()) for column in misfits), timeouts)
+        typed, failed_casts = cast_captures(pl.DataFrame(height=len(lines)).with_columns(*texts.values()), self._types)
+        incomplete = pl.any_horizontal(matched_pattern.is_null(), *failed_casts)
+        frame = typed.rename(self._columns).with_columns(
+            matched_pattern, pl.when(incomplete).then(lines).alias(UNPARSED_LINE)
+        )
+        return Classified(frame, matched_pattern.count(), sum(int(column.sum()) for column in failed_casts), timeouts)
 
 
 def column_names(fields: Iterable[str], reserved: Collection[str] = ()) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Explains why a line does not match: the first token that fails, where, and what else looks wrong."""
+"""Explains why a line does not match: the first part that fails, where, and what else looks wrong."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Set
@@ -9,11 +9,11 @@ import regex
 
 from cx_pipeline.grok.engines import BacktrackingEngine
 from cx_pipeline.grok.matcher import Grok
-from cx_pipeline.grok.tree import Chars, Group, Node, Sequence, group_labels, recalled_labels
+from cx_pipeline.grok.tree import CaptureGroup, Chars, Node, Sequence, backreferenced_labels, group_labels
 
 
 @dataclass(frozen=True, slots=True)
-class Token:
+class PatternPart:
     source: str
     node: Node
     within: tuple[str, ...]
@@ -22,60 +22,60 @@ class Token:
 
 @dataclass(frozen=True, slots=True)
 class Suspect:
-    """A token that, tried alone on the rest of the line, finds nothing or only part of a word."""
+    """A part that, tried alone on the rest of the line, finds nothing or only part of a word."""
 
-    token: Token
+    part: PatternPart
     finds: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
-    token: Token
+    part: PatternPart
     position: int
-    """From 0: where the tokens before it stop."""
+    """From 0: where the parts before it stop."""
     suspects: list[Suspect]
 
 
 def diagnose(grok: Grok, line: str) -> Diagnosis:
     """For a line that does not match. Raises TimeoutError where the pattern backtracks too much to tell."""
     root = grok.parsed.root
-    recalled = recalled_labels(root)
+    backreferenced = backreferenced_labels(root)
     captured = {capture.label for capture in grok.parsed.captures}
-    tokens = list(_tokens(root, grok.pattern, (), captured, recalled))
+    parts = list(_parts(root, grok.pattern, (), captured, backreferenced))
 
     def first(count: int) -> regex.Match[str] | None:
-        return BacktrackingEngine(Sequence(tuple(token.node for token in tokens[:count]))).find(line)
+        return BacktrackingEngine(Sequence(tuple(part.node for part in parts[:count]))).find(line)
 
-    failing = bisect_left(range(1, len(tokens)), True, key=lambda count: first(count) is None)
+    failing = bisect_left(range(1, len(parts)), True, key=lambda count: first(count) is None)
     position = reached.end() if (reached := first(failing)) else 0
-    references = (token for token in tokens[failing:] if token.source.startswith("%{"))
-    suspects = (_suspect(token, line, position) for token in references if not recalled_labels(token.node))
-    return Diagnosis(tokens[failing], position, [suspect for suspect in suspects if suspect])
+    references = (part for part in parts[failing:] if part.source.startswith("%{"))
+    suspects = (_suspect(part, line, position) for part in references if not backreferenced_labels(part.node))
+    return Diagnosis(parts[failing], position, [suspect for suspect in suspects if suspect])
 
 
-def _tokens(
-    node: Node, source: str, within: tuple[str, ...], captured: Set[str], recalled: Set[str]
-) -> Iterator[Token]:
+def _parts(
+    node: Node, source: str, within: tuple[str, ...], captured: Set[str], backreferenced: Set[str]
+) -> Iterator[PatternPart]:
     """Opens the references that have fields of their own, and joins each run of literal characters."""
-    if isinstance(node, Group) and node.label not in recalled and group_labels(node.body) & captured:
+    if isinstance(node, CaptureGroup) and node.label not in backreferenced and group_labels(node.body) & captured:
         node, inside = node.body, (*within, source) if source.startswith("%{") else within
     else:
         inside = within
     if not isinstance(node, Sequence) or not node.sources:
-        yield Token(source, node, within)
+        yield PatternPart(source, node, within)
         return
     for literal, run in groupby(zip(node.items, node.sources, strict=True), lambda pair: isinstance(pair[0], Chars)):
         items, sources = zip(*run, strict=True)
         if literal:
-            yield Token("".join(sources), Sequence(items), inside)
+            yield PatternPart("".join(sources), Sequence(items), inside)
         else:
             for item, item_source in zip(items, sources, strict=True):
-                yield from _tokens(item, item_source, inside, captured, recalled)
+                yield from _parts(item, item_source, inside, captured, backreferenced)
 
 
-def _suspect(token: Token, line: str, start: int) -> Suspect | None:
-    found = BacktrackingEngine(token.node).find(line, start)
+def _suspect(part: PatternPart, line: str, start: int) -> Suspect | None:
+    found = BacktrackingEngine(part.node).find(line, start)
     if not found:
-        return Suspect(token, None)
+        return Suspect(part, None)
     cuts_a_word = any(0 < edge < len(line) and line[edge - 1 : edge + 1].isalnum() for edge in found.span())
-    return Suspect(token, found[0]) if cuts_a_word and found[0] else None
+    return Suspect(part, found[0]) if cuts_a_word and found[0] else None

@@ -12,7 +12,16 @@ import polars as pl
 import regex
 
 from cx_pipeline.grok.relaxation import LINE, Relaxation
-from cx_pipeline.grok.tree import Anchor, Group, Node, Sequence, group_labels, recalled_labels, render, unrolled_size
+from cx_pipeline.grok.tree import (
+    Anchor,
+    CaptureGroup,
+    Node,
+    Sequence,
+    backreferenced_labels,
+    group_labels,
+    render,
+    unrolled_size,
+)
 
 MATCHED = "matched"
 """True, false, or null where the engine cannot tell."""
@@ -39,7 +48,7 @@ class LinearEngine:
         self._labels = labels
         self._is_small_enough = unrolled_size(root, lambda repeat: repeat.most or repeat.least or 1) <= _MOST_PARTS
         kept = group_labels(relaxed.root)  # groups inside a look-around are gone
-        self._expression = render(Group(relaxed.root, MATCHED), {MATCHED, *labels, *relaxed.labels})
+        self._expression = render(CaptureGroup(relaxed.root, MATCHED), {MATCHED, *labels, *relaxed.labels})
         found = pl.col(MATCHED).is_not_null()
         trusted = pl.all_horizontal(found | (not only_at_start), *(check.fill_null(True) for check in relaxed.checks))
         self._results = [
@@ -59,7 +68,7 @@ class LinearEngine:
 class BacktrackingEngine:
     def __init__(self, root: Node, labels: Collection[str] = ()) -> None:
         self._labels = labels
-        self._compiled = regex.compile(render(root, {*labels, *recalled_labels(root)}), cache_pattern=False)
+        self._compiled = regex.compile(render(root, {*labels, *backreferenced_labels(root)}), cache_pattern=False)
 
     def find(self, line: str, start: int = 0) -> regex.Match[str] | None:
         """Raises TimeoutError."""

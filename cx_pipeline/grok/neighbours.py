@@ -11,9 +11,9 @@ from cx_pipeline.grok.tree import (
     Anchor,
     Atomic,
     Backreference,
+    CaptureGroup,
     Chars,
     Choice,
-    Group,
     Look,
     Node,
     Repeat,
@@ -37,7 +37,7 @@ def without_redundant_looks(node: Node, before: CharSet = ANYTHING, after: CharS
         case Repeat(body) if node.loops:
             before, after = before | _edge(body, before, last=True), after | _edge(body, after, last=False)
             return replace(node, body=without_redundant_looks(body, before, after))
-        case Repeat(body) | Group(body):
+        case Repeat(body) | CaptureGroup(body):
             return replace(node, body=without_redundant_looks(body, before, after))
         case Atomic(body):  # it commits to its first match without seeing what follows
             return Atomic(without_redundant_looks(body, before, ANYTHING))
@@ -55,7 +55,7 @@ def _edge(node: Node, beyond: CharSet, *, last: bool) -> CharSet:
             return reduce(or_, (_edge(item, beyond, last=last) for item in items))
         case Repeat(body, least):
             return _edge(body, beyond, last=last) | (NOTHING if least else beyond)
-        case Group(body) | Atomic(body):
+        case CaptureGroup(body) | Atomic(body):
             return _edge(body, beyond, last=last)
         case Backreference():
             return ANYTHING

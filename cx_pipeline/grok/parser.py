@@ -12,9 +12,9 @@ from cx_pipeline.grok.tree import (
     Anchor,
     Atomic,
     Backreference,
+    CaptureGroup,
     Chars,
     Choice,
-    Group,
     Look,
     Node,
     Repeat,
@@ -88,9 +88,9 @@ class _Expansion:
         self._size += size
         _check_size(self._size)
 
-    def group(self, body: Node, label: str) -> Group:
+    def group(self, body: Node, label: str) -> CaptureGroup:
         self.closed_groups.add(label)
-        return Group(body, label)
+        return CaptureGroup(body, label)
 
 
 class _Parser:
@@ -172,15 +172,15 @@ class _Parser:
         if quoted := scanner.take(r"\\Q(.*?)(?:\\E|\Z)"):
             sets = map(charsets.of, quoted[1])
             return Sequence(tuple(map(Chars, map(charsets.in_either_case, sets) if ignore_case else sets)))
-        if recall := scanner.take(r"\\([1-9]\d?)|\\k<([^>]+)>"):
-            return Backreference(self._recalled(recall[1] or recall[2], start), ignore_case)
+        if backreference := scanner.take(r"\\([1-9]\d?)|\\k<([^>]+)>"):
+            return Backreference(self._backreferenced_label(backreference[1] or backreference[2], start), ignore_case)
         if scanner.sees(r"[*+?]"):
             scanner.fail("there is nothing to repeat. Put a backslash before it for the character itself.", start)
         members = scanner.characters(ignore_case)
         self._expansion.grow(members.bit_length() // _CODE_POINTS_OF_ONE_CHARACTER)
         return Chars(members)
 
-    def _recalled(self, group: str, start: int) -> str:
+    def _backreferenced_label(self, group: str, start: int) -> str:
         labels = {str(number): label for number, label in enumerate(self._numbered, 1)}
         labels |= {capture.name: capture.label for capture in self._expansion.parsed.captures}
         if labels.get(group) not in self._expansion.closed_groups:

@@ -17,9 +17,9 @@ from cx_pipeline.grok.tree import (
     Anchor,
     Atomic,
     Backreference,
+    CaptureGroup,
     Chars,
     Choice,
-    Group,
     Look,
     Node,
     Repeat,
@@ -54,7 +54,7 @@ class Relaxation:
                 return self._sequence(items, place)
             case Choice(items):
                 return Choice(tuple(self._relax(item, place) for item in items))
-            case Group(body):
+            case CaptureGroup(body):
                 return replace(node, body=self._relax(body, place))
             case Repeat(most=0):  # Polars would drop the groups inside
                 return EMPTY
@@ -107,12 +107,12 @@ class Relaxation:
         self.checks.append(pl.col(marker.label).is_null())
         return Sequence((marker, node))
 
-    def _record(self, node: Node) -> Group:
+    def _record(self, node: Node) -> CaptureGroup:
         self.labels.append(label := f"check{len(self.labels)}")
-        return Group(node, label)
+        return CaptureGroup(node, label)
 
 
-def _offset(place: tuple[str, ...], group: Group) -> pl.Expr:
+def _offset(place: tuple[str, ...], group: CaptureGroup) -> pl.Expr:
     """Where the group starts; null where the match went another way."""
     lengths = (pl.col(label).str.len_chars() for label in place)
     return pl.when(pl.col(group.label).is_not_null()).then(pl.sum_horizontal(pl.lit(0), *lengths))

@@ -38,7 +38,7 @@ class Repeat:
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class CaptureGroup:
     """Records its text only where an engine is asked for its label."""
 
     body: "Node"
@@ -72,14 +72,14 @@ class Anchor(Enum):
     NO_WORD_EDGE = r"\B"
 
 
-Node = Chars | Sequence | Choice | Repeat | Group | Atomic | Look | Backreference | Anchor
+Node = Chars | Sequence | Choice | Repeat | CaptureGroup | Atomic | Look | Backreference | Anchor
 EMPTY = Sequence(())
 
 
 def children(node: Node) -> tuple[Node, ...]:
     if isinstance(node, Sequence | Choice):
         return node.items
-    return (node.body,) if isinstance(node, Repeat | Group | Atomic | Look) else ()
+    return (node.body,) if isinstance(node, Repeat | CaptureGroup | Atomic | Look) else ()
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -90,10 +90,10 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def group_labels(node: Node) -> set[str]:
-    return {part.label for part in walk(node) if isinstance(part, Group)}
+    return {part.label for part in walk(node) if isinstance(part, CaptureGroup)}
 
 
-def recalled_labels(node: Node) -> set[str]:
+def backreferenced_labels(node: Node) -> set[str]:
     """The groups that back-references need."""
     return {part.label for part in walk(node) if isinstance(part, Backreference)}
 
@@ -129,7 +129,7 @@ def render(root: Node, labels: Container[str] = ()) -> str:
             case Repeat(body, least, most, lazy):
                 unit = text(body) if isinstance(body, Chars | Choice) else f"(?:{text(body)})"
                 return f"{unit}{{{least},{'' if most is None else most}}}{'?' * lazy}"
-            case Group(body, label):
+            case CaptureGroup(body, label):
                 return f"(?P<{label}>{text(body)})" if label in labels else text(body)
             case Atomic(body):
                 return f"(?>{text(body)})"

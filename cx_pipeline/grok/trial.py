@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from cx_pipeline.grok.captures import cast_captures, python_rows
-from cx_pipeline.grok.diagnosis import Token, diagnose
+from cx_pipeline.grok.diagnosis import PatternPart, diagnose
 from cx_pipeline.grok.matcher import Grok
 from cx_pipeline.text_lines import NumberedLine
 
@@ -45,46 +45,48 @@ class Trial:
 
     def _try(self, batch: list[NumberedLine]) -> list[tuple[Any, ...]]:
         found = self._grok.extract(pl.Series([text for _, text in batch]))
-        typed, misfits = cast_captures(found.texts, self._grok.fields)
+        typed, failed_casts = cast_captures(found.texts, self._grok.fields)
         self.lines += len(batch)
         self.matched += int(found.matched.sum())
         self.timeouts += int(found.timed_out.sum())
-        self.cast_failures += sum(int(column.sum()) for column in misfits)
-        problems = pl.select(pl.any_horizontal(~found.matched, *misfits)).to_series().arg_true()
+        self.cast_failures += sum(int(column.sum()) for column in failed_casts)
+        problems = pl.select(pl.any_horizontal(~found.matched, *failed_casts)).to_series().arg_true()
         for row in problems.head(self._most_explained - len(self._explanations)):
             number, line = batch[row]
             if found.matched[row]:
-                unfit = (column.name for column in misfits if column[row])
-                self._explanations.append([self._misfit(number, name, found.texts[name][row]) for name in unfit])
+                unfit = (column.name for column in failed_casts if column[row])
+                self._explanations.append(
+                    [self._explain_failed_cast(number, name, found.texts[name][row]) for name in unfit]
+                )
             elif found.timed_out[row]:
                 self._explanations.append([f"Line {number} ran out of time: {_BACKTRACKS}"])
             else:
-                self._explanations.append(self._miss(number, line))
+                self._explanations.append(self._explain_mismatch(number, line))
         return python_rows(typed.filter(found.matched)) if self.columns else []
 
-    def _misfit(self, number: int, field: str, text: str) -> str:
+    def _explain_failed_cast(self, number: int, field: str, text: str) -> str:
         return f"Line {number}: {field} is {_start(text)}, which does not fit the type {self._grok.fields[field]}."
 
-    def _miss(self, number: int, line: str) -> list[str]:
+    def _explain_mismatch(self, number: int, line: str) -> list[str]:
         try:
             diagnosis = diagnose(self._grok, line)
         except TimeoutError:
             return [f"Line {number} does not match, and {_BACKTRACKS}"]
         before, rest = line[: diagnosis.position], line[diagnosis.position :]
         return [
-            f"Line {number} does not match: {_name(diagnosis.token)} fails at column {diagnosis.position + 1}.",
+            f"Line {number} does not match: {_name(diagnosis.part)} fails at column {diagnosis.position + 1}.",
             f"  after:  {_end(before) if before else 'the start of the line'}",
             f"  found:  {_start(rest) if rest else 'the end of the line'}",
             *(
-                f"  {suspect.token.source} alone matches "
+                f"  {suspect.part.source} alone matches "
                 + (f"only {_start(suspect.finds)}, which cuts a word." if suspect.finds else "nothing from there on.")
                 for suspect in diagnosis.suspects[:_SUSPECTS_SHOWN]
             ),
         ]
 
 
-def _name(token: Token) -> str:
-    return f"`{token.source}`" + (f" in {token.within[0]}" if token.within else "")
+def _name(part: PatternPart) -> str:
+    return f"`{part.source}`" + (f" in {part.within[0]}" if part.within else "")
 
 
 def _start(text: str) -> str:

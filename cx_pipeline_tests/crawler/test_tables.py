@@ -39,12 +39,12 @@ def test_grouping(crawl, files, options, tables):
     assert found == tables
 
 
-def test_misfits_are_named_and_clashing_names_are_told_apart(crawl):
+def test_mismatched_files_are_named_and_clashing_names_are_told_apart(crawl):
     tables = crawl({"p/t/d=1/f": AB, "p/t/d=2/f": AB, "p/t/d=3/f": CSV, "p/t/d=3/e=1/f": AB, "q/t/f": XY})
     assert [name[:2] for name in tables] == ["t_", "t_"]
-    layout, misfit = next(iter(tables.values()))["notes"]
+    layout, mismatch = next(iter(tables.values()))["notes"]
     assert layout.endswith("p/t/d=3/e=1.")
-    assert misfit.endswith("misread them: p/t/d=3/f.")
+    assert mismatch.endswith("misread them: p/t/d=3/f.")
 
 
 def test_glue_gains_columns_and_partitions_and_loses_none_unasked(crawl, bucket, glue):

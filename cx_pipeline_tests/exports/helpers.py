@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import pyarrow.parquet as pq
 
-from cx_pipeline.exports.export import Export, Tally
+from cx_pipeline.exports.export import Export, ExportCounts
 from cx_pipeline.exports.json_lines import Lines
 from cx_pipeline.exports.records.from_lines import LineDecoder
 from cx_pipeline.exports.stream import Stream
@@ -39,8 +39,8 @@ def assemble(export, values, bare_records=False):
     decoder = LineDecoder(assembler.variables, assembler.embeddable, bare_records=bare_records)
     result = assembler.assemble(decoder.decode(Lines("test", list(map(as_line, values)), range(len(values)))))
     result.rows.validate(full=True)
-    misfits = {index: f"{misfit.path}: {misfit.reason}" for index, misfit in result.misfits.items()}
-    return result.rows.to_pylist(maps_as_pydicts="strict"), result.partitions.to_list(), misfits
+    errors = {index: f"{error.path}: {error.reason}" for index, error in result.errors.items()}
+    return result.rows.to_pylist(maps_as_pydicts="strict"), result.partitions.to_list(), errors
 
 
 def tables_in(export):
@@ -65,7 +65,7 @@ def rejects_of(export):
 
 @dataclass
 class Written:
-    tally: Tally
+    counts: ExportCounts
     rows: dict[str, list[dict]]
     rejects: list[dict]
     notices: list[str]
@@ -79,4 +79,4 @@ def run_stream(export, *batches, bare_records=True):
     notices = []
     stream = Stream(export, notices.append, bare_records=bare_records)
     stream.run(paths)
-    return Written(stream.tally, rows_by_partition(export), rejects_of(export), notices)
+    return Written(stream.counts, rows_by_partition(export), rejects_of(export), notices)

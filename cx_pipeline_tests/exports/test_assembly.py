@@ -34,8 +34,8 @@ NESTED = "optional group env { optional int32 kept; optional group os { optional
     ],
 )
 def test_matcher(matcher, expected):
-    rows, _, misfits = assemble(export_of(TYPE, message_matcher=matcher), [MESSAGE])
-    assert (len(rows), misfits) == (expected, {})
+    rows, _, errors = assemble(export_of(TYPE, message_matcher=matcher), [MESSAGE])
+    assert (len(rows), errors) == (expected, {})
 
 
 @pytest.mark.parametrize(
@@ -66,13 +66,13 @@ def test_without_json_objects_the_record_is_the_message():
     fields = "required int64 Timestamp; required int32 size; required group Fields { repeated int64 n; }"
     lines = ['{"Timestamp":9007199254740993,"Fields":{"n":[1,2]}}', '{"Timestamp":1,"Fields":null}']
     bad = ['{"Timestamp":9007199254740993.0}', '{"Timestamp":1,"Fields":[1]}', "[]", '{"Timestamp":1}{}']
-    rows, _, misfits = assemble(export_of(fields), lines + bad)
+    rows, _, errors = assemble(export_of(fields), lines + bad)
     assert rows == [
         {"Timestamp": 2**53 + 1, "size": len(lines[0]), "Fields": {"n": [1, 2]}},
         {"Timestamp": 1, "size": len(lines[1]), "Fields": {"n": []}},
     ]
     for index, reason in enumerate(["lost digits", "Fields: expected an object", "not a JSON object", "trailing"], 2):
-        assert reason in misfits[index]
+        assert reason in errors[index]
 
 
 @pytest.mark.parametrize(
@@ -94,9 +94,9 @@ def test_without_json_objects_the_record_is_the_message():
 )
 def test_later_json_objects_replace_their_place(grafts, payload, fields, expected):
     export = export_of(NESTED, json_objects=["Payload", *(f"Fields[{name}]" for name in grafts)])
-    rows, _, misfits = assemble(export, [{"Payload": payload, "Fields": fields}])
+    rows, _, errors = assemble(export, [{"Payload": payload, "Fields": fields}])
     if isinstance(expected, str):
-        assert misfits[0].startswith(expected)
+        assert errors[0].startswith(expected)
     else:
         assert rows == [{"env": dict(zip(["kept", "os"], expected, strict=True))}]
 
@@ -134,9 +134,9 @@ def test_metadata_replaces_what_the_json_holds_and_dimensions_see_it():
 )
 def test_dimension_values(source, options, cases):
     export = export_of(TYPE, s3_path_dimensions=[{"name": "d", "source": source} | options])
-    _, partitions, misfits = assemble(export, [{"v": value} for value, _ in cases], bare_records=True)
+    _, partitions, errors = assemble(export, [{"v": value} for value, _ in cases], bare_records=True)
     assert partitions == [f"d={text}" for _, text in cases if text is not None]
-    assert set(misfits) == {index for index, (_, text) in enumerate(cases) if text is None}
+    assert set(errors) == {index for index, (_, text) in enumerate(cases) if text is None}
 
 
 @settings(max_examples=40)

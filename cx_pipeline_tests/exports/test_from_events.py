@@ -100,9 +100,9 @@ def test_a_slow_run_does_not_leave_old_rows_over_a_newer_run(site, monkeypatch):
         old_events = list(batches)
         site.put("a", keyed(a=3, c=4, d=5))
         site.build()
-        claim = export.state.read(f"hours/x-{HOUR}.json")
+        manifest = export.state.read(f"hours/x-{HOUR}.json")
         exported = export_hour(export, hour, old_events, *arguments, **options)
-        export.state.write(f"hours/x-{HOUR}.json", claim)  # as if the newer run had written its claim last
+        export.state.write(f"hours/x-{HOUR}.json", manifest)  # as if the newer run had written its manifest last
         return exported
 
     monkeypatch.setattr(exports, "export_hour", overtaken)

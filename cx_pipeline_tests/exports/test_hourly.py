@@ -64,8 +64,8 @@ def test_an_event_is_a_message():
     ]
     result = export_hour(export, EIGHT, batches)
 
-    tally = result.tally
-    assert (tally.rows_in, tally.not_matched, tally.written, tally.rejected) == (6, 1, 2, 3)
+    counts = result.counts
+    assert (counts.rows_in, counts.not_matched, counts.written, counts.rejected) == (6, 1, 2, 3)
     assert result.files == [f"day=2026-03-28/h={h}/x-2026-03-28T08-0.parquet" for h in ("08", "UNKNOWN")]
     meta = {"Timestamp": 1_774_684_800 * 10**9, "timestamp": 1_774_684_800 * 10**6, "severity": "Info"}
     assert rows_by_partition(export)["day=2026-03-28/h=08"] == [{"meta": meta, "items": [{"n": 1}, {"n": 2}]}]

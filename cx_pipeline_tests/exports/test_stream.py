@@ -40,7 +40,7 @@ s3_path_dimensions = [{{ name = "k", source = ["key"] }}]
 
 @pytest.fixture
 def _one_batch_at_a_time(monkeypatch):
-    monkeypatch.setattr(writer, "_GATHERED_BATCHES", 1)
+    monkeypatch.setattr(writer, "_BUFFERED_BATCHES", 1)
 
 
 @pytest.mark.usefixtures("_one_batch_at_a_time")
@@ -71,9 +71,14 @@ def test_rows_in_are_rows_out_plus_rejects(options, bounds, files, largest_group
     assert by_number == {f"k={key}": [record for record in good if record["key"] == key] for key in "abcd"}
     rejected = sorted((json.loads(reject["message"]) for reject in written.rejects), key=lambda record: record["n"])
     assert rejected == [record for record in records if record not in good]
-    tally, tables = written.tally, tables_in(export).values()
-    assert (tally.rows_in, tally.written, tally.rejected, tally.files) == (300, len(good), len(rejected), len(tables))
-    assert tally.bytes == sum(file.size for file in export.table.files())
+    counts, tables = written.counts, tables_in(export).values()
+    assert (counts.rows_in, counts.written, counts.rejected, counts.files) == (
+        300,
+        len(good),
+        len(rejected),
+        len(tables),
+    )
+    assert counts.bytes == sum(file.size for file in export.table.files())
     assert len(tables) in files
     groups = [file.metadata.row_group(index).num_rows for file in tables for index in range(file.num_row_groups)]
     assert 0 < min(groups) <= max(groups) <= largest_group
@@ -133,7 +138,7 @@ def test_files_outlive_a_failed_upload_and_arrive_once(s3, bucket):
 
 
 def test_a_batch_dir_serves_one_process_and_one_export():
-    with BatchFolder(Path("batch"), print).claimed_by("other"), pytest.raises(CxError, match="Another process"):
+    with BatchFolder(Path("batch"), print).locked_for("other"), pytest.raises(CxError, match="Another process"):
         run_stream(export_of(NUMBERED), [])
     Path("batch/k=a+1.done").touch()
     with pytest.raises(CxError, match="holds files of the export other"):

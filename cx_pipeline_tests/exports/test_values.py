@@ -104,5 +104,5 @@ def test_bulk_decoding_agrees_with_the_whole_rule(declaration, values):
             refused.add(index)
     as_text = [{"Payload": json.dumps(record)} for record in records]
     for messages in (as_text, [{"Payload": record} for record in records]):
-        rows, _, misfits = assemble(export_of(declaration, json_objects=["Payload"]), messages)
-        assert (rows, set(misfits)) == (expected, refused)
+        rows, _, errors = assemble(export_of(declaration, json_objects=["Payload"]), messages)
+        assert (rows, set(errors)) == (expected, refused)

@@ -47,7 +47,7 @@ def test_any_expression_gives_what_the_regex_module_gives(parts):
     assert grok.parse(pl.Series(SHORT_LINES)).rows() == [tuple(row[name] for name in grok.fields) for row in expected]
 
 
-TOKEN_LINES = random_lines(
+WORD_LINES = random_lines(
     ["1", "25", "255", "6", "0", ".", ".", "10.0.0.", "1.2.3.4", " ", " ", "-", "+", ":", "::", "10:20:", "f", "0x",
      "host", '"', "\\", "/", "é", " ms"],
     1500,
@@ -62,8 +62,8 @@ TOKEN_LINES = random_lines(
 def test_built_in_names_keep_their_look_around(name, context):
     grok = Grok(context.replace("@", f"%{{{name}:x}}"))
     labels = [capture.label for capture in grok.parsed.captures]
-    expected = BacktrackingEngine(grok.parsed.root, labels).search(pl.Series(TOKEN_LINES))
-    assert grok.parse(pl.Series(TOKEN_LINES)).rows() == expected.select(labels).rows()
+    expected = BacktrackingEngine(grok.parsed.root, labels).search(pl.Series(WORD_LINES))
+    assert grok.parse(pl.Series(WORD_LINES)).rows() == expected.select(labels).rows()
 
 
 def test_damaged_access_lines_give_the_same_either_way():

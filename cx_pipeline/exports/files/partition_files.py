@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cx_pipeline.errors import StorageError
-from cx_pipeline.exports.export import Export, Tally
-from cx_pipeline.exports.files.staging import Spool
+from cx_pipeline.exports.export import Export, ExportCounts
+from cx_pipeline.exports.files.staging import StagingArea
 from cx_pipeline.storage.local import explained_os_errors
 
 _BYTES_PER_ARRAY = 512  # what Arrow spends beside the values, which is most of a trickle's memory
@@ -65,15 +65,15 @@ class PartitionFile:
                 self.size = self.path.stat().st_size
 
 
-class Writers:
-    def __init__(self, export: Export, spool: Spool, tally: Tally) -> None:
+class PartitionFiles:
+    def __init__(self, export: Export, staging: StagingArea, counts: ExportCounts) -> None:
         self._settings = export.settings
         self._schema = export.arrow_schema
         self._leaves = export.schema.leaves
-        self._spool = spool
+        self._staging = staging
         self._open: OrderedDict[str, PartitionFile] = OrderedDict()
         """The least recently used first."""
-        self._tally = tally
+        self._counts = counts
 
     def write(self, rows: pa.RecordBatch, partitions: pl.Series) -> None:
         """Rows keep their order within a partition."""
@@ -101,7 +101,7 @@ class Writers:
         if partition not in self._open:
             if 0 < self._settings.max_writers <= len(self._open):
                 self._finish([next(iter(self._open))])
-            self._open[partition] = PartitionFile(self._spool.new_file(partition), self._schema, self._leaves)
+            self._open[partition] = PartitionFile(self._staging.new_file(partition), self._schema, self._leaves)
         self._open.move_to_end(partition)
         return self._open[partition]
 
@@ -135,12 +135,12 @@ class Writers:
             closings = [pool.submit(self._close, file) for file in files]  # one failure does not stop the others
         for file, closing in zip(files, closings, strict=True):
             if not closing.exception():
-                self._tally.files += 1
-                self._tally.written += file.rows
-                self._tally.bytes += file.size
+                self._counts.files += 1
+                self._counts.written += file.rows
+                self._counts.bytes += file.size
         for closing in closings:
             closing.result()
 
     def _close(self, file: PartitionFile) -> None:
         file.close()
-        self._spool.finished(file.path)
+        self._staging.finished(file.path)

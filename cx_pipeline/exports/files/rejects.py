@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from cx_pipeline.exports.files.staging import Spool
+from cx_pipeline.exports.files.staging import StagingArea
 from cx_pipeline.storage.local import explained_os_errors
 
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -23,15 +23,15 @@ def reject_summary(reject: Mapping[str, Any]) -> str:
 
 
 class Rejects:
-    def __init__(self, spool: Spool, max_file_size: int) -> None:
-        self._spool = spool
+    def __init__(self, staging: StagingArea, max_file_size: int) -> None:
+        self._staging = staging
         self._max_file_size = max_file_size
         self._path: Path | None = None
         self._opened = 0.0
 
     def write(self, rejects: Iterable[dict[str, Any]]) -> None:
         if self._path is None:
-            self._path, self._opened = self._spool.new_rejects_file(), time.monotonic()
+            self._path, self._opened = self._staging.new_rejects_file(), time.monotonic()
         with explained_os_errors("write", self._path), self._path.open("ab") as file:
             file.write(_encode_lines(rejects))
             size = file.tell()
@@ -41,4 +41,4 @@ class Rejects:
     def finish_older_than(self, seconds: float) -> None:
         if self._path and time.monotonic() - self._opened >= seconds:
             path, self._path = self._path, None
-            self._spool.finished(path)
+            self._staging.finished(path)

@@ -13,7 +13,7 @@ from cx_pipeline.errors import SettingsError, StorageError
 from cx_pipeline.storage.local import explained_os_errors, flush_to_disk
 
 
-class Spool(ABC):
+class StagingArea(ABC):
     """Names local files, and takes them over when they are whole."""
 
     @abstractmethod
@@ -26,7 +26,7 @@ class Spool(ABC):
     def finished(self, path: Path) -> None: ...
 
 
-class BatchFolder(Spool):
+class BatchFolder(StagingArea):
     """A file is `k1=v1+k2=v2+<epoch>_<n>_<run>.open`, then `.done`. That name alone gives its place in the table."""
 
     def __init__(self, root: Path, on_finished: Callable[[], None]) -> None:
@@ -37,7 +37,7 @@ class BatchFolder(Spool):
         self._numbers = itertools.count()
 
     @contextmanager
-    def claimed_by(self, export: str) -> Iterator[None]:
+    def locked_for(self, export: str) -> Iterator[None]:
         """Keeps out a second process, and an export that would upload this one's files as its own."""
         with explained_os_errors("write to", self.root):
             self._rejects.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ from cx_pipeline.exports.records.matcher import Matcher
 from cx_pipeline.exports.records.messages import Messages, Variable, parse_variable
 from cx_pipeline.exports.records.record_reader import Lookup, RecordReader, Records
 from cx_pipeline.exports.schema.codec import RecordError
-from cx_pipeline.exports.schema.groups import Group
+from cx_pipeline.exports.schema.groups import ParquetGroup
 from cx_pipeline.settings.exports import ExportSettings
 
 Key = TypeVar("Key")
@@ -28,18 +28,18 @@ class Assembled:
     rows: pa.RecordBatch
     partitions: pl.Series
     """The folder of each row: `k1=v1/k2=v2`."""
-    misfits: RecordErrors
+    errors: RecordErrors
     not_matched: int
 
 
 class Assembler:
-    def __init__(self, name: str, settings: ExportSettings, root: Group, *, bare_records: bool = False) -> None:
-        with blaming(f"exports.{name}.message_matcher"):
+    def __init__(self, name: str, settings: ExportSettings, root: ParquetGroup, *, bare_records: bool = False) -> None:
+        with naming_setting(f"exports.{name}.message_matcher"):
             self.matcher = Matcher(settings.message_matcher)
-        with blaming(f"exports.{name}"):
+        with naming_setting(f"exports.{name}"):
             self._records = RecordReader(root, plan_parts(settings, root, bare_records=bare_records))
         self._tested = set(self.matcher.variables)
-        with blaming(f"exports.{name}.s3_path_dimensions"):
+        with naming_setting(f"exports.{name}.s3_path_dimensions"):
             self._dimensions = [
                 (Dimension(dimension, settings), self._lookup(dimension.source))
                 for dimension in settings.s3_path_dimensions
@@ -62,26 +62,26 @@ class Assembler:
         if not_matched := len(matched) - int(matched.sum()):
             batch.keep(matched.to_list())
 
-        batch.records, misfits = self._records.read(batch.columns, len(batch.positions))
-        batch.reject(misfits)
-        partitions, misfits = self._partitions(batch)
-        if misfits:
-            partitions = partitions.filter(batch.reject(misfits))
-        return Assembled(self._records.to_arrow(batch.records), partitions, batch.misfits, not_matched)
+        batch.records, errors = self._records.read(batch.columns, len(batch.positions))
+        batch.reject(errors)
+        partitions, errors = self._partitions(batch)
+        if errors:
+            partitions = partitions.filter(batch.reject(errors))
+        return Assembled(self._records.to_arrow(batch.records), partitions, batch.errors, not_matched)
 
     def _partitions(self, batch: "_Remaining") -> tuple[pl.Series, RecordErrors]:
         paths = pl.Series([""], dtype=pl.String).new_from_index(0, len(batch.positions))
-        misfits: RecordErrors = {}
+        errors: RecordErrors = {}
         for level, (dimension, lookup) in enumerate(self._dimensions):
             folders, refused = dimension.folders(lookup(batch.columns, batch.records))
             column = pl.Series(folders, dtype=pl.String)
-            paths, misfits = paths + "/" + column if level else column, refused | misfits
+            paths, errors = paths + "/" + column if level else column, refused | errors
         for index in (paths.str.len_bytes() > MAX_PARTITION_BYTES).arg_true():
             name = max(paths[index].split("/"), key=len).partition("=")[0]
-            misfits.setdefault(
+            errors.setdefault(
                 index, RecordError(f"the partition path is longer than {MAX_PARTITION_BYTES} bytes", name)
             )
-        return paths, misfits
+        return paths, errors
 
 
 class _Remaining:
@@ -91,14 +91,14 @@ class _Remaining:
         self.positions: range | list[int] = range(messages.count)
         self.columns: dict[Variable, list[Any]] = messages.columns
         self.records: Records = {}
-        self.misfits: RecordErrors = {}
+        self.errors: RecordErrors = {}
 
-    def reject(self, misfits: RecordErrors) -> list[bool]:
+    def reject(self, errors: RecordErrors) -> list[bool]:
         """Returns which were kept."""
         kept = [True] * len(self.positions)
-        for index, misfit in misfits.items():
-            kept[index], self.misfits[self.positions[index]] = False, misfit
-        if misfits:
+        for index, error in errors.items():
+            kept[index], self.errors[self.positions[index]] = False, error
+        if errors:
             self.keep(kept)
         return kept
 
@@ -111,7 +111,7 @@ class _Remaining:
 
 
 @contextmanager
-def blaming(setting: str) -> Iterator[None]:
+def naming_setting(setting: str) -> Iterator[None]:
     """Names the setting in the errors of the block."""
     try:
         yield

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from cx_pipeline.exports.schema.codec import RecordError, wrong_type
-from cx_pipeline.exports.schema.fields import Field
+from cx_pipeline.exports.schema.fields import SchemaField
 
 RecordErrors = dict[int, RecordError]
 """By position in the batch."""
@@ -24,7 +24,7 @@ def map_with_fallback(
     """`thorough` gets the items that `quick` fails on. Where it raises RecordError, the result holds `blank`."""
     inputs = list(items)
     results: list[Any] = []
-    misfits = {}
+    errors = {}
     remaining = map(quick, inputs)
     while len(results) < len(inputs):
         # The loop runs in C. After an error, `results` keeps what came before and `remaining` goes on after it.
@@ -33,10 +33,10 @@ def map_with_fallback(
         except (*UNDECODABLE, TypeError):
             try:
                 results.append(thorough(inputs[len(results)]))
-            except RecordError as misfit:
-                misfits[len(results)] = RecordError(misfit.reason, *misfit.place)  # without the frames it holds
+            except RecordError as error:
+                errors[len(results)] = RecordError(error.reason, *error.place)  # without the frames it holds
                 results.append(blank)
-    return results, misfits
+    return results, errors
 
 
 def not_json(error: Exception) -> RecordError:
@@ -50,7 +50,7 @@ def not_json(error: Exception) -> RecordError:
 class ValueReader:
     """For values that are decoded already."""
 
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: SchemaField) -> None:
         self.field = field
 
     def read(self, values: list[Any]) -> tuple[list[Any], RecordErrors]:
@@ -63,7 +63,7 @@ class ValueReader:
 class JsonReader(ValueReader):
     """For JSON texts. An object or an array that was embedded in the message stands for its own text."""
 
-    def __init__(self, field: Field, origin: str, *, is_root: bool = False) -> None:
+    def __init__(self, field: SchemaField, origin: str, *, is_root: bool = False) -> None:
         super().__init__(field)
         self._origin = origin
         self._is_root = is_root

@@ -52,11 +52,11 @@ class Dimension:
             try:
                 text = self._text(key)[:MAX_PARTITION_BYTES]  # enough to be refused, without being remembered whole
                 folders[key] = f"{self._name}={_UNSAFE_BYTE.sub(b'-', text.encode()).decode()}"
-            except RecordError as misfit:
-                folders[key], refused[key] = "", RecordError(f"dimension {self._name}: {misfit.reason}", self._name)
+            except RecordError as error:
+                folders[key], refused[key] = "", RecordError(f"dimension {self._name}: {error.reason}", self._name)
         self._count(set(folders.values()) - {""})
-        misfits = {index: refused[key] for index, key in enumerate(keys) if key in refused} if refused else {}
-        return list(map(folders.__getitem__, keys)), misfits
+        errors = {index: refused[key] for index, key in enumerate(keys) if key in refused} if refused else {}
+        return list(map(folders.__getitem__, keys)), errors
 
     def _keys(self, values: list[Any]) -> list[Any]:
         """Hashable stand-ins. With a dateformat, a number becomes the count of periods since the epoch."""

@@ -10,8 +10,8 @@ import polars as pl
 from cx_pipeline.exports.records.matcher import Matcher
 from cx_pipeline.exports.records.messages import SIZE, Messages, Variable
 from cx_pipeline.exports.schema.collections import Map
-from cx_pipeline.exports.schema.fields import Field, IfMissing
-from cx_pipeline.exports.schema.groups import Group
+from cx_pipeline.exports.schema.fields import IfMissing, SchemaField
+from cx_pipeline.exports.schema.groups import ParquetGroup
 from cx_pipeline.exports.schema.scalars import JsonText
 
 _PAYLOAD = Variable("Payload")
@@ -56,17 +56,17 @@ def event_messages(events: pl.DataFrame, variables: set[Variable]) -> Messages:
     return Messages(len(events), {variable: column(variable) for variable in variables}, describe)
 
 
-def restoring_empty_objects(group: Group) -> Group:
+def restoring_empty_objects(group: ParquetGroup) -> ParquetGroup:
     """The group, with a missing required object read as `{}`, because `events` stores nothing for an empty object.
 
     Arrays are stored whole, so the rules inside them do not change.
     """
-    return Group([_restoring(field) for field in group.fields.values()])
+    return ParquetGroup([_restoring(field) for field in group.fields.values()])
 
 
-def _restoring(field: Field) -> Field:
+def _restoring(field: SchemaField) -> SchemaField:
     codec = field.codec
-    if isinstance(codec, Group) and not codec.by_position:
+    if isinstance(codec, ParquetGroup) and not codec.by_position:
         codec = restoring_empty_objects(codec)
     elif isinstance(codec, Map):
         codec = Map(codec.key, replace(codec.value, codec=_restoring(codec.value).codec))

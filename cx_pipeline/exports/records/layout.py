@@ -7,8 +7,8 @@ from typing import Any
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.exports.records.messages import HEADERS, LINE, SIZE, Variable, parse_variable
 from cx_pipeline.exports.schema.collections import is_primitive
-from cx_pipeline.exports.schema.fields import Field, IfMissing
-from cx_pipeline.exports.schema.groups import Group
+from cx_pipeline.exports.schema.fields import IfMissing, SchemaField
+from cx_pipeline.exports.schema.groups import ParquetGroup
 from cx_pipeline.fields.paths import Keys
 from cx_pipeline.settings.exports import ExportSettings
 
@@ -23,7 +23,7 @@ class Part:
     is_json: bool = False
 
 
-def plan_parts(settings: ExportSettings, root: Group, *, bare_records: bool) -> list[Part]:
+def plan_parts(settings: ExportSettings, root: ParquetGroup, *, bare_records: bool) -> list[Part]:
     """The root first."""
     if bare_records:
         return [Part((), LINE, is_json=True)]
@@ -33,9 +33,9 @@ def plan_parts(settings: ExportSettings, root: Group, *, bare_records: bool) -> 
         return [Part((), {}), *_message_itself(root)]
     if "*" in settings.json_objects:
         raise SettingsError('json_objects cannot hold "*", since JSON does not mark which fields hold JSON. List them.')
-    first, *grafts = (parse_variable(entry) if isinstance(entry, str) else entry for entry in settings.json_objects)
+    first, *nested = (parse_variable(entry) if isinstance(entry, str) else entry for entry in settings.json_objects)
     parts = [Part((), first, is_json=isinstance(first, Variable))]
-    parts += [Part(tuple(graft.name.split(".")), graft, True) for graft in grafts if isinstance(graft, Variable)]
+    parts += [Part(tuple(entry.name.split(".")), entry, True) for entry in nested if isinstance(entry, Variable)]
     metadata = list(_metadata(settings, root))
     if not metadata and (settings.metadata_group or settings.metadata_prefix):
         raise SettingsError(
@@ -45,43 +45,43 @@ def plan_parts(settings: ExportSettings, root: Group, *, bare_records: bool) -> 
     return parts + metadata
 
 
-def is_message_part(field: Field) -> bool:
-    return field.name in (*HEADERS, SIZE.name) or (field.name == "Fields" and isinstance(field.codec, Group))
+def is_message_part(field: SchemaField) -> bool:
+    return field.name in (*HEADERS, SIZE.name) or (field.name == "Fields" and isinstance(field.codec, ParquetGroup))
 
 
-def _message_itself(root: Group) -> Iterator[Part]:
+def _message_itself(root: ParquetGroup) -> Iterator[Part]:
     for name, field in root.fields.items():
         if not is_message_part(field):
             raise SettingsError(
                 f"without json_objects the schema describes the message itself, which has headers, size and a group "
                 f'Fields, but no {name!r}. Set json_objects = ["Payload"], or pass --records if each line is a record.'
             )
-        if name == "Fields" and isinstance(field.codec, Group):
+        if name == "Fields" and isinstance(field.codec, ParquetGroup):
             yield from (Part((name, child), Variable(child, in_fields=True)) for child in field.codec.fields)
         else:
             yield Part((name,), Variable(name))
 
 
-def _metadata(settings: ExportSettings, root: Group) -> Iterator[Part]:
+def _metadata(settings: ExportSettings, root: ParquetGroup) -> Iterator[Part]:
     def variable(name: str) -> Variable:
         return Variable(name, in_fields=name not in HEADERS)
 
     prefix = settings.metadata_prefix
     for name, field in root.fields.items():
-        if name == settings.metadata_group and isinstance(field.codec, Group):
+        if name == settings.metadata_group and isinstance(field.codec, ParquetGroup):
             yield Part((name,), {})
             yield from (Part((name, child), variable(child)) for child in field.codec.fields)
         elif prefix and name.startswith(prefix) and is_primitive(field.codec):
             yield Part((name,), variable(name.removeprefix(prefix)))
 
 
-def with_supplied(field: Field, paths: set[Keys]) -> Field:
+def with_supplied(field: SchemaField, paths: set[Keys]) -> SchemaField:
     """The field, with those at `paths` below it marked as supplied and their parents created where missing."""
     if () in paths:
         field, paths = replace(field, supplied=True), paths - {()}
     if not paths:
         return field
-    if not isinstance(field.codec, Group) or field.codec.by_position:
+    if not isinstance(field.codec, ParquetGroup) or field.codec.by_position:
         raise SettingsError(
             f"{'.'.join(min(paths))!r} cannot be placed inside {field.name!r}, which is not a plain group. "
             f"Declare {field.name!r} as one, or send it whole."
@@ -90,15 +90,15 @@ def with_supplied(field: Field, paths: set[Keys]) -> Field:
         with_supplied(child, {path[1:] for path in paths if path[0] == name})
         for name, child in field.codec.fields.items()
     ]
-    return replace(field, codec=Group(children), if_missing=IfMissing.EMPTY)
+    return replace(field, codec=ParquetGroup(children), if_missing=IfMissing.EMPTY)
 
 
-def fields_along(field: Field, path: Keys) -> list[Field] | None:
+def fields_along(field: SchemaField, path: Keys) -> list[SchemaField] | None:
     """From `field` down to the end of the path. None when the path leaves the schema's groups."""
     found = [field]
     for key in path:
         group = found[-1].codec
-        if not isinstance(group, Group) or group.by_position or key not in group.fields:
+        if not isinstance(group, ParquetGroup) or group.by_position or key not in group.fields:
             return None
         found.append(group.fields[key])
     return found

@@ -7,8 +7,9 @@ from datetime import UTC, datetime, timedelta
 from functools import cache, reduce
 from typing import Any
 
+import lark
 import polars as pl
-from lark import Lark, Token, Tree, UnexpectedInput
+from lark import Lark, Tree, UnexpectedInput
 
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.exports.records.messages import FIELD, Variable, parse_variable
@@ -69,7 +70,7 @@ class _Compiler:
     def __init__(self) -> None:
         self.variables: set[Variable] = set()
 
-    def compile(self, tree: Tree[Token]) -> Test:
+    def compile(self, tree: Tree[lark.Token]) -> Test:
         children = [self.compile(child) if isinstance(child, Tree) else child for child in tree.children]
         test: Test = getattr(self, tree.data)(*children)
         return test
@@ -80,10 +81,10 @@ class _Compiler:
     def all_of(self, *tests: Test) -> Test:
         return lambda columns, count: reduce(operator.and_, [test(columns, count) for test in tests])
 
-    def constant(self, word: Token) -> Test:
+    def constant(self, word: lark.Token) -> Test:
         return lambda columns, count: pl.Series([word == "TRUE"] * count, dtype=pl.Boolean)
 
-    def comparison(self, variable: Token, sign: Token, written: Token) -> Test:
+    def comparison(self, variable: lark.Token, sign: lark.Token, written: lark.Token) -> Test:
         operand, literal = self._operand(variable), _literal(variable, written)
         if written.type in ("NIL", "BOOLEAN") and sign not in ("==", "!="):
             raise SettingsError(f"{written} has no order (column {sign.column}). Compare it with == or !=.")
@@ -97,7 +98,7 @@ class _Compiler:
 
         return test
 
-    def search(self, variable: Token, sign: Token, written: Token, plain: Token | None) -> Test:
+    def search(self, variable: lark.Token, sign: lark.Token, written: lark.Token, plain: lark.Token | None) -> Test:
         operand, pattern = self._operand(variable), _unquoted(written) if plain else written[1:-1]
 
         def found(values: list[Any]) -> pl.Series:
@@ -113,7 +114,7 @@ class _Compiler:
             ) from None
         return lambda columns, count: found(operand(columns)) ^ (sign == "!~")
 
-    def _operand(self, written: Token) -> Operand:
+    def _operand(self, written: lark.Token) -> Operand:
         """A field with several values is its first, or the one chosen as in `Fields[name][0][2]`."""
         name, *indexes = re.split(r"(?<=\])(?=\[)", written)
         variable = parse_variable(name)
@@ -130,11 +131,11 @@ class _Compiler:
         return operand
 
 
-def _unquoted(written: Token) -> str:
+def _unquoted(written: lark.Token) -> str:
     return re.sub(rf"\\([\\{written[0]}])", r"\1", written[1:-1])
 
 
-def _literal(variable: Token, written: Token) -> Any:
+def _literal(variable: lark.Token, written: lark.Token) -> Any:
     if written.type == "NUMBER":
         return int(written) if written.lstrip("+-").isdigit() else float(written)
     if written.type != "TEXT":

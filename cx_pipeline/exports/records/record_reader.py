@@ -13,8 +13,8 @@ from cx_pipeline.exports.records.layout import Part, fields_along, is_below, wit
 from cx_pipeline.exports.records.matcher import Columns
 from cx_pipeline.exports.records.messages import Variable
 from cx_pipeline.exports.schema.collections import is_primitive
-from cx_pipeline.exports.schema.fields import Field, IfMissing, unstored_field
-from cx_pipeline.exports.schema.groups import Group
+from cx_pipeline.exports.schema.fields import IfMissing, SchemaField, unstored_field
+from cx_pipeline.exports.schema.groups import ParquetGroup
 from cx_pipeline.exports.schema.scalars import Unstored
 from cx_pipeline.exports.schema.syntax import QUOTED_NAME
 from cx_pipeline.fields.paths import Keys
@@ -25,14 +25,14 @@ Lookup = Callable[[Columns, Records], list[Any]]
 
 
 class RecordReader:
-    def __init__(self, root: Group, parts: list[Part]) -> None:
+    def __init__(self, root: ParquetGroup, parts: list[Part]) -> None:
         # A part that a later one replaces is still checked to be there, and to be JSON.
         self._kept = [
             part
             for number, part in enumerate(parts, 1)
             if not any(is_below(part.path, later.path) for later in parts[number:])
         ]
-        self._root = with_supplied(Field("", root, False, IfMissing.REJECT), {part.path for part in self._kept})
+        self._root = with_supplied(SchemaField("", root, False, IfMissing.REJECT), {part.path for part in self._kept})
         self._readers = [(part, _reader(part, self._stored_field(part))) for part in parts]
         self.variables = {part.source for part in parts if isinstance(part.source, Variable)}
         self.embeddable = {
@@ -40,28 +40,30 @@ class RecordReader:
             for part, reader in self._readers
             if isinstance(part.source, Variable)
             and part.is_json
-            and isinstance(reader.field.codec, Group)
+            and isinstance(reader.field.codec, ParquetGroup)
             and sum(other.source == part.source for other in parts) == 1
         }
         """The variables that can be decoded straight into a group's shape, when they hold it rather than its text."""
 
-    def _stored_field(self, part: Part) -> Field:
+    def _stored_field(self, part: Part) -> SchemaField:
         fields = fields_along(self._root, part.path) if any(part is kept for kept in self._kept) else None
         return fields[-1] if fields else unstored_field("", Unstored())
 
     def read(self, columns: Columns, count: int) -> tuple[Records, RecordErrors]:
         records: Records = {}
-        misfits: RecordErrors = {}
+        errors: RecordErrors = {}
         for part, reader in self._readers:
             values, refused = _read(part, reader, columns, count)
-            misfits = {index: misfit.below(*part.path) for index, misfit in refused.items()} | misfits
+            errors = {index: error.below(*part.path) for index, error in refused.items()} | errors
             if reader.field.supplied:
                 records[part.path] = values
-        return records, misfits
+        return records, errors
 
     def to_arrow(self, records: Records) -> pa.RecordBatch:
         supplied = {path: values for path, values in records.items() if path}
-        return pa.RecordBatch.from_struct_array(cast(Group, self._root.codec).to_arrow_with(records[()], supplied))
+        return pa.RecordBatch.from_struct_array(
+            cast(ParquetGroup, self._root.codec).to_arrow_with(records[()], supplied)
+        )
 
     def lookup(self, path: Keys) -> Lookup:
         """Reads a path of the assembled record, whether or not the schema has it."""
@@ -75,26 +77,26 @@ class RecordReader:
         for key in reversed(keys):
             if not re.fullmatch(QUOTED_NAME, f'"{key}"'):
                 raise SettingsError(f"the key {key!r} cannot be read. Use one without quotes or backslashes.")
-            probe = unstored_field("", Group([unstored_field(key, probe.codec)]))
+            probe = unstored_field("", ParquetGroup([unstored_field(key, probe.codec)]))
         reader = _reader(part, probe)
         if isinstance(part.source, Variable):
             self.embeddable.pop(part.source, None)  # the group's shape would leave this path out
         return lambda columns, records: _pluck(probe, keys, _read(part, reader, columns, len(records[()]))[0])
 
 
-def _reader(part: Part, field: Field) -> ValueReader:
+def _reader(part: Part, field: SchemaField) -> ValueReader:
     return JsonReader(field, str(part.source), is_root=not part.path) if part.is_json else ValueReader(field)
 
 
 def _read(part: Part, reader: ValueReader, columns: Columns, count: int) -> tuple[list[Any], RecordErrors]:
     if isinstance(part.source, Variable):
         return reader.read(columns[part.source])
-    values, misfits = reader.read([msgspec.to_builtins(part.source)])  # TOML has dates, which JSON has as text
-    return values * count, dict.fromkeys(range(count), misfits[0]) if misfits else {}
+    values, errors = reader.read([msgspec.to_builtins(part.source)])  # TOML has dates, which JSON has as text
+    return values * count, dict.fromkeys(range(count), errors[0]) if errors else {}
 
 
-def _pluck(field: Field, keys: Keys, values: list[Any]) -> list[Any]:
+def _pluck(field: SchemaField, keys: Keys, values: list[Any]) -> list[Any]:
     for key in keys:
-        group = cast(Group, field.codec)
+        group = cast(ParquetGroup, field.codec)
         field, values = group.fields[key], group.pluck(values, key)
     return values

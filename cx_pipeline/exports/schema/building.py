@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from lark import Token
+import lark
 
 from cx_pipeline.exports.schema.annotations import annotated_leaf, plain_leaf
 from cx_pipeline.exports.schema.codec import Codec
 from cx_pipeline.exports.schema.collections import List, Map, Repeated
-from cx_pipeline.exports.schema.fields import Field, IfMissing
-from cx_pipeline.exports.schema.groups import Group
+from cx_pipeline.exports.schema.fields import IfMissing, SchemaField
+from cx_pipeline.exports.schema.groups import ParquetGroup
 from cx_pipeline.exports.schema.syntax import Declaration, SchemaError, parse_declarations
 from cx_pipeline.fields.names import hive_name
 
@@ -28,10 +28,10 @@ class Schema:
     def __init__(self, text: str, *, hive_compatible: bool = False) -> None:
         self._hive_compatible = hive_compatible
         self.leaves = 0
-        self.root = Group(self._fields(parse_declarations(text), ()))
+        self.root = ParquetGroup(self._fields(parse_declarations(text), ()))
 
-    def _fields(self, declarations: list[Declaration], parents: tuple[Declaration, ...]) -> list[Field]:
-        taken: dict[str, Token] = {}
+    def _fields(self, declarations: list[Declaration], parents: tuple[Declaration, ...]) -> list[SchemaField]:
+        taken: dict[str, lark.Token] = {}
         fields = []
         for declaration in declarations:
             name = declaration.name
@@ -43,22 +43,24 @@ class Schema:
             fields.append(self._field(declaration, column, parents))
         return fields
 
-    def _field(self, declaration: Declaration, column: str, parents: tuple[Declaration, ...]) -> Field:
+    def _field(self, declaration: Declaration, column: str, parents: tuple[Declaration, ...]) -> SchemaField:
         name = str(declaration.name)
         if len(parents) >= MAX_DEPTH:
             raise SchemaError(declaration.name, f"a schema nests at most {MAX_DEPTH} deep. Use a JSON column below")
         codec = self._group(declaration, (*parents, declaration)) if declaration.children else self._leaf(declaration)
         if declaration.repetition == "optional":
-            return Field(name, codec, True, IfMissing.NULL, column)
+            return SchemaField(name, codec, True, IfMissing.NULL, column)
         if declaration.repetition == "repeated":
             if isinstance(codec, List | Map):
                 raise SchemaError(declaration.name, "a LIST or MAP is required or optional, not repeated")
-            element = Field(name, codec, False, IfMissing.REJECT, "element")
-            return Field(name, Repeated(element), False, IfMissing.EMPTY, column)
+            element = SchemaField(name, codec, False, IfMissing.REJECT, "element")
+            return SchemaField(name, Repeated(element), False, IfMissing.EMPTY, column)
         # Mozilla's rule: below an optional or repeated parent, a missing group is judged by its own fields.
         is_lenient = declaration.children and any(parent.repetition != "required" for parent in parents)
         is_entry = len(parents) > 1 and parents[-2].annotation in ("LIST", *_MAP_ANNOTATIONS)
-        return Field(name, codec, False, IfMissing.EMPTY if is_lenient and not is_entry else IfMissing.REJECT, column)
+        return SchemaField(
+            name, codec, False, IfMissing.EMPTY if is_lenient and not is_entry else IfMissing.REJECT, column
+        )
 
     def _leaf(self, declaration: Declaration) -> Codec:
         self.leaves += 1
@@ -71,7 +73,7 @@ class Schema:
 
     def _group(self, group: Declaration, parents: tuple[Declaration, ...]) -> Codec:
         if group.annotation is None or group.annotation == "TUPLE":
-            return Group(self._fields(group.children, parents), by_position=group.annotation is not None)
+            return ParquetGroup(self._fields(group.children, parents), by_position=group.annotation is not None)
         entry = group.children[0]
         is_wrapped = len(group.children) == 1 and entry.repetition == "repeated"
         is_wrapped &= all(part.repetition != "repeated" for part in entry.children)
@@ -88,8 +90,8 @@ class Schema:
         raise SchemaError(group.annotation, f"a group's annotation is LIST, MAP or TUPLE, not {group.annotation}")
 
 
-def _located(token: Token, build: Callable[[str], Codec]) -> Codec:
+def _located(written: lark.Token, build: Callable[[str], Codec]) -> Codec:
     try:
-        return build(str(token))
+        return build(str(written))
     except ValueError as error:
-        raise SchemaError(token, str(error)) from None
+        raise SchemaError(written, str(error)) from None

@@ -9,13 +9,13 @@ import polars as pl
 import pyarrow as pa
 
 from cx_pipeline.exports.schema.codec import Codec, RecordError, flat_array, wrong_type
-from cx_pipeline.exports.schema.fields import Field
-from cx_pipeline.exports.schema.groups import Group
+from cx_pipeline.exports.schema.fields import SchemaField
+from cx_pipeline.exports.schema.groups import ParquetGroup
 from cx_pipeline.exports.schema.scalars import Text, Uuid
 
 
 class List(Codec):
-    def __init__(self, element: Field) -> None:
+    def __init__(self, element: SchemaField) -> None:
         self.element = element
         self.wire = list[element.wire]  # type: ignore[name-defined]
         self.arrow_type = pa.list_(element.arrow_field)
@@ -40,7 +40,7 @@ class Repeated(List):
 
 
 class Map(Codec):
-    def __init__(self, key: Field, value: Field) -> None:
+    def __init__(self, key: SchemaField, value: SchemaField) -> None:
         self.key, self.value = key, value
         self._has_text_keys = isinstance(key.codec, Text | Uuid)
         self.wire = (
@@ -79,7 +79,7 @@ class Map(Codec):
 
 
 def is_primitive(codec: Codec) -> bool:
-    return not isinstance(codec, Group | List | Map)
+    return not isinstance(codec, ParquetGroup | List | Map)
 
 
 def _layout(values: list[Sized | None]) -> tuple[pa.Array, pa.Array | None]:

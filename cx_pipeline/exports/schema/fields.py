@@ -19,7 +19,7 @@ class IfMissing(Enum):
 
 
 @dataclass(frozen=True)
-class Field:
+class SchemaField:
     name: str
     """The key in the input."""
     codec: Codec
@@ -52,9 +52,9 @@ class Field:
     def conform_at(self, key: str | int, value: Any) -> Any:
         try:
             return self.conform(value)
-        except RecordError as misfit:
-            raise misfit.below(key) from None
+        except RecordError as error:
+            raise error.below(key) from None
 
 
-def unstored_field(name: str, codec: Codec) -> Field:
-    return Field(name, codec, nullable=True, if_missing=IfMissing.NULL)
+def unstored_field(name: str, codec: Codec) -> SchemaField:
+    return SchemaField(name, codec, nullable=True, if_missing=IfMissing.NULL)

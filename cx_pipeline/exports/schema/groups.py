@@ -13,14 +13,14 @@ import pyarrow as pa
 from msgspec.structs import astuple
 
 from cx_pipeline.exports.schema.codec import Codec, RecordError, wrong_type
-from cx_pipeline.exports.schema.fields import Field, IfMissing
+from cx_pipeline.exports.schema.fields import IfMissing, SchemaField
 
 Supplied = Mapping[tuple[str, ...], list[Any]]
 """The values of supplied fields, by their path below a group."""
 
 
-class Group(Codec):
-    def __init__(self, fields: Sequence[Field], *, by_position: bool = False) -> None:
+class ParquetGroup(Codec):
+    def __init__(self, fields: Sequence[SchemaField], *, by_position: bool = False) -> None:
         self.fields = {field.name: field for field in fields}
         self.by_position = by_position
         self.arrow_type = pa.struct([field.arrow_field for field in fields])
@@ -82,14 +82,14 @@ class Group(Codec):
         for name, field in self.fields.items():
             column = supplied[name,] if field.supplied else next(own)
             below = {path[1:]: deeper for path, deeper in supplied.items() if path[0] == name and path[1:]}
-            if below and isinstance(field.codec, Group):
+            if below and isinstance(field.codec, ParquetGroup):
                 children.append(field.codec.to_arrow_with(column, below))
             else:
                 children.append(field.codec.to_arrow(column))
         return pa.StructArray.from_arrays(children, type=self.arrow_type)
 
 
-def _default(field: Field) -> Any:
+def _default(field: SchemaField) -> Any:
     if field.if_missing is IfMissing.NULL:
         return None
     with suppress(RecordError):

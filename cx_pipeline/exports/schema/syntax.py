@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
+import lark
+from lark import Lark, Transformer, UnexpectedInput, UnexpectedToken, v_args
 
 from cx_pipeline.errors import SettingsError
 
@@ -40,7 +41,7 @@ _EXPECTED = {
 
 
 class SchemaError(SettingsError):
-    def __init__(self, place: Token | UnexpectedInput, problem: str) -> None:
+    def __init__(self, place: lark.Token | UnexpectedInput, problem: str) -> None:
         ending = "" if problem.endswith("?") else "."
         super().__init__(f"line {place.line}, column {place.column}: {problem}{ending}")
 
@@ -48,29 +49,36 @@ class SchemaError(SettingsError):
 @dataclass(frozen=True)
 class Declaration:
     repetition: str
-    type: Token
-    name: Token
-    annotation: Token | None
+    type: lark.Token
+    name: lark.Token
+    annotation: lark.Token | None
     children: "list[Declaration]"
     """Empty for a primitive."""
 
 
 @v_args(inline=True)
-class _ToDeclarations(Transformer[Token, Any]):
-    def start(self, name: Token, fields: list[Declaration]) -> list[Declaration]:
+class _ToDeclarations(Transformer[lark.Token, Any]):
+    def start(self, name: lark.Token, fields: list[Declaration]) -> list[Declaration]:
         return fields
 
     def fields(self, *fields: Declaration) -> list[Declaration]:
         return list(fields)
 
-    def annotation(self, token: Token) -> Token:
-        return token.update(value="".join(token.upper().split()))
+    def annotation(self, written: lark.Token) -> lark.Token:
+        return written.update(value="".join(written.upper().split()))
 
-    def primitive(self, repetition: Token, kind: Token, name: Token, annotation: Token | None) -> Declaration:
+    def primitive(
+        self, repetition: lark.Token, kind: lark.Token, name: lark.Token, annotation: lark.Token | None
+    ) -> Declaration:
         return self.group(repetition, kind, name, annotation, [])
 
     def group(
-        self, repetition: Token, kind: Token, name: Token, annotation: Token | None, children: list[Declaration]
+        self,
+        repetition: lark.Token,
+        kind: lark.Token,
+        name: lark.Token,
+        annotation: lark.Token | None,
+        children: list[Declaration],
     ) -> Declaration:
         kind, name = kind.update(value="".join(kind.lower().split())), name.update(value=name.strip('"'))
         return Declaration(repetition.lower(), kind, name, annotation, children)
