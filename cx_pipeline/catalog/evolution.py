@@ -1,4 +1,4 @@
-"""What may become of a table that Glue already has."""
+"""The rules for updating a table that Glue already has."""
 
 from dataclasses import replace
 
@@ -54,7 +54,7 @@ def only_adding(table: CatalogTable, known: Entry) -> tuple[CatalogTable, list[s
 
 
 def _expecting_quotes(table: CatalogTable) -> CatalogTable:
-    """That this sample had no quotes says nothing of the files that an earlier one saw."""
+    """Keeps the SerDe for quoted values: an earlier crawl saw quotes, even though this sample has none."""
     if table.format.serde == QUOTED_CSV_SERDE:
         return table
     separator = {"separatorChar": table.format.table_parameters.get("delimiter", ",")}

@@ -12,7 +12,7 @@ from cx_pipeline.storage import Store
 
 
 def only_teams(archive: Archive, teams: Collection[str]) -> Archive:
-    """With no teams, all of them."""
+    """Limits the archive to those teams. If none is given, all are kept."""
     for team in teams:
         if team not in archive.teams:
             raise UsageError(f"The archive has no team {team!r}.{did_you_mean(team, archive.teams)}")

@@ -35,7 +35,7 @@ class CatalogError(CxError):
 
 
 class TableChangedError(CatalogError):
-    """Another run changed the table after it was read. Reading it again cures that."""
+    """Another run changed the table after it was read. The caller should read it again and retry."""
 
 
 @contextmanager

@@ -53,7 +53,7 @@ class Registrar:
     database: GlueDatabase
     dry_run: bool = False
     keep_columns: bool = False
-    """For columns that come from a sample: none is dropped or retyped."""
+    """Never drop or retype a column. Set this when the columns come from a sample."""
     prune_partitions: bool = False
 
     def register(self, table: CatalogTable, folders: Iterable[str] = ()) -> Change:
@@ -67,7 +67,7 @@ class Registrar:
     def _register(self, table: CatalogTable, folders: list[str]) -> Change:
         known, change = self.database.table(table.name) or {}, Change(table.name)
         if known and table.format.is_delta and is_at_same_place(table, known) and not is_ours(table, known):
-            # As DDL makes it. It needs no upkeep, since Athena reads the Delta log.
+            # Our DDL creates such a table. It needs no updates, because Athena reads the Delta log.
             return Change(table.name, "skip", notes=["It was registered by other means, and is left alone."])
         if known:
             check_may_update(table, known)

@@ -32,7 +32,7 @@ def _field_sections(applications: Sequence[Application]) -> Iterator[list[str]]:
 
 
 def _classifiers(applications: Sequence[Application]) -> Iterator[list[str]]:
-    """One for each field and format, over the applications that log so."""
+    """One classifier for each field and format, filtered to the applications that log in that format."""
     users: dict[tuple[str, str, str], list[str | None]] = defaultdict(list)
     for application in applications:
         for found in application.log_fields:

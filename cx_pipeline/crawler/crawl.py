@@ -67,12 +67,12 @@ def _as_file(location: Location, connection: S3Connection) -> tuple[Store, Store
         first = next(parent.files(starting=name), None)
     except StorageError:  # a policy may allow listing only below the location
         first = None
-    is_file = first and first.key == name and (first.size or not location.is_s3)  # some tools mark folders so
+    is_file = first and first.key == name and (first.size or not location.is_s3)  # an empty object marks a folder
     return parent, first if is_file else None
 
 
 def _named(crawl: CrawlSettings, store: Store, groups: Sequence[FileGroup]) -> list[FoundTable]:
-    """After the folder or file. Tables that want the same name all get a hash of their path as well."""
+    """Names each table after its folder or file. Tables whose names clash all get a hash of their path as well."""
     wanted = [_name(store, group) for group in groups]
     uses = Counter(name for name, group in zip(wanted, groups, strict=True) if group.description.is_known)
     taken = {name for name, count in uses.items() if count > 1}

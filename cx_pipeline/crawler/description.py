@@ -42,7 +42,7 @@ class Description:
 
 
 def combined(descriptions: Sequence[Description]) -> Description:
-    """Of files that read alike. If any of them quotes its values, the table must expect quotes."""
+    """Merges the descriptions of files with one layout. If any quotes its values, the table must expect quotes."""
     formats = (description.format for description in descriptions)
     notes = dict.fromkeys(note for description in descriptions for note in description.notes)
     return Description(

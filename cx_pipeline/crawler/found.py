@@ -42,7 +42,7 @@ def found_table(name: str, store: Store, group: FileGroup) -> FoundTable:
         table = replace(delta_table(name, Table(name, store.child(group.path))), manager=MANAGER)
         return FoundTable(table, files=len(group.files))
     file_format, fields = description.format, description.fields
-    if file_format is not PARQUET:  # which has no way to read a column under another name
+    if file_format is not PARQUET:  # Parquet's SerDe cannot read a column under another name
         fields, keys_by_name = renamed_keys(fields)
         if file_format.serde == JSON_SERDE:
             mappings = {f"mapping.{column}": key for column, key in keys_by_name.items()}

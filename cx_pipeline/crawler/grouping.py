@@ -56,7 +56,7 @@ class Grouper:
         return [*([joined] if joined else groups), *loose]
 
     def _flat(self, folder: Folder) -> list[FileGroup]:
-        """Alike files are one table. Different ones are a table each, as they are to Glue."""
+        """Similar files form one table. Otherwise each file is a table of its own, as in Glue."""
         sample = self._sample(folder.files)
         if len(_clusters(sample, Description.resembles)) > 1 and len(sample) == len(folder.files):
             return self._each_alone(folder.files, sample)
@@ -93,7 +93,7 @@ class Grouper:
 
 
 def _clusters(sample: Classified, belongs: Callable[[Description, Description], bool]) -> list[Classified]:
-    """Of the files with a known format, newest first."""
+    """Groups the files that have a known format, newest first."""
     clusters: list[Classified] = []
     for file, description in reversed(sample):
         if description.is_known:
@@ -105,7 +105,7 @@ def _clusters(sample: Classified, belongs: Callable[[Description, Description], 
 
 
 def _majority(group: FileGroup, sample: Classified) -> FileGroup:
-    """Described as most of its files are, with a note on the others."""
+    """Gives the group the description that fits most of its files, and a note about the others."""
     if not (clusters := _clusters(sample, Description.reads_like)):
         return group
     largest = max(clusters, key=len)
@@ -118,7 +118,7 @@ def _majority(group: FileGroup, sample: Classified) -> FileGroup:
 
 
 def _as_partitions(folder: Folder, groups: list[FileGroup]) -> FileGroup | None:
-    """Sibling folders such as `eu` and `us` that each hold one table, and alike ones, are its partitions."""
+    """Joins sibling folders such as `eu` and `us` as partitions of one table, if their tables are similar."""
     paths = [child.path for child in folder.children.values()]
     if len(groups) < 2 or [group.path for group in groups] != paths:
         return None

@@ -34,7 +34,7 @@ class Draft:
 
 @dataclass
 class _Shape:
-    """All that was seen at one place."""
+    """The kinds, keys and array items that were seen at one path."""
 
     kinds: dict[str, None] = field(default_factory=dict)
     """In order of first sight."""
@@ -133,7 +133,7 @@ def _declaration(name: str, shape: _Shape, depth: int) -> list[str]:
 
 
 def _usable_members(shape: _Shape, depth: int) -> list[str]:
-    """Nothing when all are left out, since a group cannot be empty."""
+    """Returns no lines if every member is left out, because a group cannot be empty."""
     members = list(_members(shape, depth + 1))
     return [] if all(line.startswith("#") for line in members) else members
 

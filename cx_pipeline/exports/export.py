@@ -56,17 +56,17 @@ class Export:
         return [dimension.name for dimension in self.settings.s3_path_dimensions]
 
     def digest(self) -> str:
-        """Changes with whatever shapes the output."""
+        """A digest of the schema and of every setting that affects the output."""
         shape = [self._schema_text, *(getattr(self.settings, key) for key in _OUTPUT_SETTINGS)]
         return digest_of(shape)
 
     def assembler(self, *, bare_records: bool = False, from_events: bool = False) -> Assembler:
-        """A new one for each run. Making it checks the matcher, the dimensions and how records are put together."""
+        """Make one for each run. This also validates the matcher, the dimensions and the record's layout."""
         root = restoring_empty_objects(self.schema.root) if from_events else self.schema.root
         return Assembler(self.name, self.settings, root, bare_records=bare_records)
 
     def notices(self) -> list[str]:
-        """What is allowed, but will surprise the table's readers."""
+        """Warnings about settings that are valid but will surprise the table's readers."""
         columns = {name.lower() for name in self.arrow_schema.names}
         notices = []
         for name in self.partition_columns:
@@ -100,7 +100,7 @@ def _schema_text(settings: ExportSettings) -> str:
 
 @dataclass
 class ExportCounts:
-    """`rows_in` is the sum of the next three once every file is finished."""
+    """What became of the messages. Once every file is finished, `rows_in` is the sum of the next three."""
 
     rows_in: int = 0
     not_matched: int = 0
@@ -109,4 +109,4 @@ class ExportCounts:
     files: int = 0
     bytes: int = 0
     first_reject: str | None = None
-    """Its path and reason."""
+    """The path and reason of the first rejected message."""

@@ -30,13 +30,13 @@ from cx_pipeline.storage.scratch import scratch_folder
 class HourExport:
     counts: ExportCounts
     files: list[str]
-    """All that now hold the hour, as keys below the table's location."""
+    """The files that now hold the hour, as keys below the table's location."""
     rejects: list[str]
     """The hour's rejects files, as keys below the export's state folder."""
 
 
 class _Manifest(msgspec.Struct):
-    """Every key that may hold rows of an hour. It is written before they are, so no crash leaves a file unknown."""
+    """Every key that may hold rows of an hour. It is written first, so a crash leaves no untracked file."""
 
     files: set[str] = set()
     rejects: set[str] = set()
@@ -52,7 +52,7 @@ def export_hour(
     """`with_payload` gives a batch's fixed columns, its partition values, and `payload` as JSON text.
 
     The destination is untouched until every batch has been written locally. `superseded` are the caller's own earlier
-    exports of the hour, whose manifest a run beside it may have written over.
+    exports of the hour, which are passed in because a parallel run may have overwritten their manifest.
     """
     assembler = export.assembler(from_events=True)
     with scratch_folder(export.settings.batch_dir) as folder:
@@ -68,7 +68,7 @@ def export_hour(
 
 
 def first_reject(export: Export, hour: Hour) -> str | None:
-    """Its file, path and reason. None when the hour has no rejects file, as after its owner has dealt with it."""
+    """The file, path and reason of the hour's first reject. None if there is no rejects file, or it was deleted."""
     key = rejects_key(export.name, f"{hour}-0")
     with suppress(FileVanishedError, msgspec.DecodeError), export.state.open(key) as file:
         return f"{export.state.url_of(key)}: {reject_summary(msgspec.json.decode(file.readline()))}"
@@ -81,7 +81,7 @@ def _slices(events: pl.DataFrame) -> Iterator[pl.DataFrame]:
 
 
 class _HourStagingArea(StagingArea):
-    """Numbers the files from 0 in each folder, so that a rerun writes over its earlier self."""
+    """Numbers the files from 0 in each folder, so that a rerun overwrites the earlier run's files."""
 
     def __init__(self, folder: Path, export: Export, hour: Hour) -> None:
         self.uploads: list[Upload] = []
@@ -103,7 +103,7 @@ class _HourStagingArea(StagingArea):
         return self.uploads[-1].path
 
     def finished(self, path: Path) -> None:
-        """The hour's files are published together."""
+        """Does nothing, because the hour's files are published together at the end."""
 
 
 def _publish(export: Export, hour: Hour, staging: _HourStagingArea, superseded: Sequence[HourExport]) -> None:

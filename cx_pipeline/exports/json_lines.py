@@ -28,7 +28,7 @@ _WRONG_ENCODINGS = {
 
 @dataclass
 class Lines:
-    """No line is blank, and there may be none."""
+    """A batch of lines without the blank ones. It may be empty."""
 
     source: str
     texts: list[bytes]

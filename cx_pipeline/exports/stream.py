@@ -1,4 +1,4 @@
-"""An export from JSON Lines, in files or without end."""
+"""Runs an export on JSON Lines, from files or from standard input."""
 
 import threading
 import time
@@ -39,7 +39,7 @@ class Stream:
 
     def run(self, paths: Sequence[Path]) -> None:
         """Reads standard input when there are no paths."""
-        for path in paths:  # first, since running again after half the files would double their rows
+        for path in paths:  # checked up front, because a rerun after half the files would duplicate their rows
             if path != STANDARD_INPUT and (path.is_dir() or not path.exists()):
                 raise UsageError(f"{path} is not a file. Name files of JSON Lines, or none to read standard input.")
         with self._folder.locked_for(self._export.name):
@@ -69,7 +69,7 @@ class Stream:
         try:
             self._writer.add(messages)
         except RunawayDimensionError as error:
-            # A pipe cannot give these lines again.
+            # A pipe cannot be read twice, so these lines are saved as rejects before the run stops.
             self._writer.reject(messages, dict.fromkeys(range(messages.count), RecordError(str(error))))
             raise RunawayDimensionError(
                 f"{error} Lines {lines.numbers[0]} to {lines.numbers[-1]} of {lines.source} went to the rejects, "

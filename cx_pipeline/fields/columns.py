@@ -19,7 +19,7 @@ def column_metadata(field: Field) -> dict[str, str]:
 
 
 class FieldColumns:
-    """The registry, as read from the table's schema. A path's first column has its plain name."""
+    """Maps columns to fields, as read from the table's schema. A path's first column has its plain name."""
 
     def __init__(self, columns: Iterable[tuple[str, Field]] = ()) -> None:
         self.by_name: dict[str, Field] = {}

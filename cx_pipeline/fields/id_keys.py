@@ -1,4 +1,4 @@
-"""Tells keys that are data, such as ids, from keys that name a field. The former would use up the columns."""
+"""Tells keys that are data, such as ids, from keys that name a field. Ids would use up the columns."""
 
 import re
 from collections import defaultdict

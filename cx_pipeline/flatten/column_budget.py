@@ -19,7 +19,7 @@ def storing_kind(kind: str, kinds_with_columns: Collection[str]) -> str:
 
 
 class ColumnBudget:
-    """One build's claims. An application gets at most a quarter of the columns that were free at its start."""
+    """Use one for each build. An application gets at most a quarter of the columns that were free at its start."""
 
     def __init__(self, settings: FieldSettings) -> None:
         self._settings = settings
@@ -27,7 +27,7 @@ class ColumnBudget:
         self._application_of: dict[Field, str | None] = {}
 
     def new_columns(self, field_counts: FieldCounts, columns: FieldColumns) -> list[tuple[str, Field]]:
-        """Names for the fields to add. Ask again with the new `columns` after another run has claimed some."""
+        """Names for the fields to add. Ask again with the new `columns` after another run has added some."""
         free = max(0, self._settings.max_columns - len(columns))
         if self._most_per_application is None:
             self._most_per_application = max(1, free // 4)
@@ -70,7 +70,7 @@ class ColumnBudget:
             for field, values in fields.items():
                 existing = columns.of_path(field.path)
                 if not existing and (preferred := self._settings.types.get(field.path)):
-                    demand[application][Field(field.path, preferred)] += values  # it must come first to be plain
+                    demand[application][Field(field.path, preferred)] += values  # only the first gets the plain name
                 if stored_as[field].kind not in existing:
                     demand[application][stored_as[field]] += values
         return demand

@@ -1,4 +1,4 @@
-"""A frame that holds each repeated group of values once."""
+"""Saves memory by storing each repeated group of values, such as a set of labels, only once."""
 
 from dataclasses import dataclass, field
 

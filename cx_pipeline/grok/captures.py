@@ -44,7 +44,7 @@ def field_types(captures: Iterable[Capture]) -> dict[str, str]:
 
 
 def cast_captures(texts: pl.DataFrame, types: Mapping[str, str]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The typed columns, and for each that is not text, where a capture did not fit. An empty one is only missing."""
+    """The typed columns, and a mask of the failed casts for each non-text column. An empty capture is no failure."""
     typed = [_cast(texts[name], DTYPES[glue_type]) for name, glue_type in types.items()]
     failed_casts = [
         column.is_null() & (texts[column.name].fill_null("") != "") for column in typed if column.dtype != pl.String

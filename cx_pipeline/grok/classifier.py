@@ -17,7 +17,7 @@ from cx_pipeline.settings.section import digest_of
 MATCHED_PATTERN = "matched_pattern"
 """The number, from 1, of the pattern that matched; null for none."""
 UNPARSED_LINE = "unparsed_line"
-"""The line, where the captures do not tell all: nothing matched, or a capture did not fit its type."""
+"""The original line. It is kept only if nothing matched, or if a capture did not fit its type."""
 _PREFIX = "parsed_"
 _LONGEST_COLUMN_NAME = 255
 
@@ -28,7 +28,7 @@ class Classified:
     """One row for each line, in order."""
     matched: int
     cast_failures: int
-    """Captures, not lines."""
+    """This counts captures, not lines."""
     timeouts: int
     """Lines given up on. They count as not matched."""
 
@@ -49,7 +49,7 @@ class Classifier:
         }
         effective = [(grok.pattern, grok.parsed.definitions) for grok in self.groks]
         self.digest = digest_of([settings.field, settings.filter, effective, self._columns])
-        """Changes with whatever changes the table, and so not with a definition that no pattern uses."""
+        """Covers all that affects the table. Unused definitions are left out, so editing one rebuilds nothing."""
 
     def classify(self, lines: pl.Series) -> Classified:
         lines = text_column(lines)
@@ -62,7 +62,7 @@ class Classifier:
                 texts[column.name].scatter(waiting, column)
             matched_pattern.scatter(waiting.filter(found.matched), number)
             timeouts += int(found.timed_out.sum())
-            # A line that timed out might belong to this pattern, so a later one may not claim it.
+            # A line that timed out might belong to this pattern, so later patterns are not tried on it.
             waiting = waiting.filter(~found.matched & ~found.timed_out)
         typed, failed_casts = cast_captures(pl.DataFrame(height=len(lines)).with_columns(*texts.values()), self._types)
         incomplete = pl.any_horizontal(matched_pattern.is_null(), *failed_casts)

@@ -32,7 +32,7 @@ class Suspect:
 class Diagnosis:
     part: PatternPart
     position: int
-    """From 0: where the parts before it stop."""
+    """The offset in the line, from 0, at which the parts before it stop matching."""
     suspects: list[Suspect]
 
 

@@ -30,8 +30,8 @@ MATCHED = "matched"
 _MOST_PARTS = 20_000
 
 SECONDS_FOR_ONE_LINE = 0.25
-# A limit for each line alone would still let a million bad lines take days. So a column has a reserve, and each line
-# adds several times what a sound pattern needs for it.
+# A limit for each line alone would still let a million bad lines take days. So a column has a time budget, and each
+# line adds to it several times what a reasonable pattern needs.
 RESERVE_SECONDS = 2.0
 _SECONDS_EARNED_BY_LINE = 100e-6
 _SECONDS_EARNED_BY_CHARACTER = 1e-6

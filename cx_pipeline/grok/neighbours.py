@@ -45,7 +45,7 @@ def without_redundant_looks(node: Node, before: CharSet = ANYTHING, after: CharS
 
 
 def _edge(node: Node, beyond: CharSet, *, last: bool) -> CharSet:
-    """The characters that can come first (or last) in the node. Where it is empty, those `beyond` show through."""
+    """The characters that can come first (or last) in the node. If it can be empty, `beyond` is included."""
     match node:
         case Chars(members):
             return members

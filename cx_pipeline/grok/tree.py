@@ -39,7 +39,7 @@ class Repeat:
 
 @dataclass(frozen=True, slots=True)
 class CaptureGroup:
-    """Records its text only where an engine is asked for its label."""
+    """A group that captures its text only if an engine is asked for its label."""
 
     body: "Node"
     label: str

@@ -1,4 +1,4 @@
-"""Tries one pattern on sample lines, and words the outcome."""
+"""Tries one pattern on sample lines, and explains the outcome."""
 
 from collections.abc import Iterator
 from itertools import chain, islice

@@ -127,7 +127,7 @@ def _layout_notes(grid: _Grid, excerpt: Excerpt) -> Iterator[str]:
 
 
 def _type_notes(columns: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    """On columns that a reader would expect to be numbers."""
+    """Explains why a column is text where a reader would expect numbers."""
     for name, texts in columns.items():
         filled = [text for text in texts if text]
         odd = [text for text in filled if text_type(text) == "string"]
@@ -139,7 +139,7 @@ def _type_notes(columns: Mapping[str, Sequence[str]]) -> Iterator[str]:
 
 
 def has_header(rows: Sequence[Row]) -> bool | None:
-    """None when only the first row's looks say so."""
+    """Returns None if the first row looks like a header but the values below it cannot confirm that."""
     first, *rest = ([cell.strip() for cell in row] for row in rows)
     named = [(cell, values) for cell, values in zip(first, by_column(rest), strict=False) if cell]
     if any(LOCAL_NUMBER.fullmatch(cell) for cell, _ in named[:1]):

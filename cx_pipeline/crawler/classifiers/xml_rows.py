@@ -50,7 +50,7 @@ class XmlClassifier:
 
 
 def _members(elements: list[Element], depth: int) -> Fields:
-    """Of all the elements of one name together, since a child that is repeated in any is an array in each."""
+    """Describes all elements of one name together, because a child that repeats in any of them is an array in all."""
     texts: dict[str, list[str]] = defaultdict(list)
     children: dict[str, list[Element]] = defaultdict(list)
     repeated = set()

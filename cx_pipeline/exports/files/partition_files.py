@@ -14,7 +14,7 @@ from cx_pipeline.exports.export import Export, ExportCounts
 from cx_pipeline.exports.files.staging import StagingArea
 from cx_pipeline.storage.local import explained_os_errors
 
-_BYTES_PER_ARRAY = 512  # what Arrow spends beside the values, which is most of a trickle's memory
+_BYTES_PER_ARRAY = 512  # Arrow's overhead, which is most of the memory when rows arrive a few at a time
 
 MAX_BUFFERED_BYTES = 256 << 20
 MAX_COLUMN_CHUNKS = 100_000
@@ -110,7 +110,7 @@ class PartitionFiles:
         try:
             file.write_row_group()
         except StorageError:
-            del self._open[partition]  # half a row group must never get a footer and pass for whole
+            del self._open[partition]  # closing it would add a footer and make a partial file look complete
             raise
         if file.size >= self._settings.max_file_size or file.column_chunks >= MAX_COLUMN_CHUNKS:
             self._finish([partition])

@@ -14,7 +14,7 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def rejects_key(export: str, stem: str) -> str:
-    """Below the export's state folder."""
+    """The key of a rejects file, relative to the export's state folder."""
     return f"rejects/{export}-{stem}.jsonl"
 
 

@@ -14,7 +14,7 @@ from cx_pipeline.storage.local import explained_os_errors, flush_to_disk
 
 
 class StagingArea(ABC):
-    """Names local files, and takes them over when they are whole."""
+    """Chooses the local path of each new file, and is told when that file is complete."""
 
     @abstractmethod
     def new_file(self, partition: str) -> Path: ...
@@ -27,7 +27,7 @@ class StagingArea(ABC):
 
 
 class BatchFolder(StagingArea):
-    """A file is `k1=v1+k2=v2+<epoch>_<n>_<run>.open`, then `.done`. That name alone gives its place in the table."""
+    """A file is `k1=v1+k2=v2+<epoch>_<n>_<run>.open`, then `.done`. The name gives its key in the table."""
 
     def __init__(self, root: Path, on_finished: Callable[[], None]) -> None:
         self.root = root
@@ -38,7 +38,7 @@ class BatchFolder(StagingArea):
 
     @contextmanager
     def locked_for(self, export: str) -> Iterator[None]:
-        """Keeps out a second process, and an export that would upload this one's files as its own."""
+        """Locks the folder against other processes, and refuses if it still holds another export's files."""
         with explained_os_errors("write to", self.root):
             self._rejects.mkdir(parents=True, exist_ok=True)
             lock = (self.root / ".lock").open("a+", encoding="utf-8")
@@ -65,7 +65,7 @@ class BatchFolder(StagingArea):
         """Sets aside, as `.cut`, the files that a killed process left without a footer."""
         with explained_os_errors("write to", self.root):
             for path in self._rejects.glob("*.open"):
-                self.finished(path)  # lines need no footer
+                self.finished(path)  # JSON Lines has no footer, so the file is still readable
             return [path.rename(path.with_suffix(".cut")) for path in sorted(self.root.glob("*.open"))]
 
     def new_file(self, partition: str) -> Path:
@@ -84,7 +84,7 @@ class BatchFolder(StagingArea):
         self._on_finished()
 
     def done_files(self) -> dict[Path, str]:
-        """With each one's key in the table. Names that could lead anywhere else are not ours, and are left alone."""
+        """Maps each finished file to its key. A name that could point outside the table is not ours and is skipped."""
         found = {path: path.stem.split("+") for path in sorted(self.root.glob("*.done"))}
         return {
             path: "/".join(parts) + ".parquet"

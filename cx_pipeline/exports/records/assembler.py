@@ -85,7 +85,7 @@ class Assembler:
 
 
 class _Remaining:
-    """The messages of a batch that are still on their way to becoming rows."""
+    """The messages of a batch that have not been filtered out or rejected so far."""
 
     def __init__(self, messages: Messages) -> None:
         self.positions: range | list[int] = range(messages.count)

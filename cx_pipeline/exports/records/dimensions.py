@@ -50,7 +50,7 @@ class Dimension:
         folders, refused = {}, {}
         for key in set(keys):
             try:
-                text = self._text(key)[:MAX_PARTITION_BYTES]  # enough to be refused, without being remembered whole
+                text = self._text(key)[:MAX_PARTITION_BYTES]  # a longer value is rejected anyway, so this saves memory
                 folders[key] = f"{self._name}={_UNSAFE_BYTE.sub(b'-', text.encode()).decode()}"
             except RecordError as error:
                 folders[key], refused[key] = "", RecordError(f"dimension {self._name}: {error.reason}", self._name)
@@ -59,7 +59,7 @@ class Dimension:
         return list(map(folders.__getitem__, keys)), errors
 
     def _keys(self, values: list[Any]) -> list[Any]:
-        """Hashable stand-ins. With a dateformat, a number becomes the count of periods since the epoch."""
+        """A hashable key for each value. With a dateformat, a number becomes the count of periods since the epoch."""
         kinds = set(map(type, values))
         if not self._format:
             return values if kinds <= {str, int, type(None)} else list(map(_scalar_text, values))

@@ -28,7 +28,7 @@ def is_event_variable(variable: Variable, event_columns: Collection[str]) -> boo
 
 
 def candidates(events: pl.DataFrame, matcher: Matcher) -> pl.DataFrame:
-    """Without the events that the matcher turns away unread, so that their payloads need not be put together."""
+    """Drops the events that fail the matcher whatever their payload, so that those payloads need not be rebuilt."""
     if _PAYLOAD in matcher.variables:
         return events
     return events.filter(matcher.matches(event_messages(events, matcher.variables).columns, len(events)))

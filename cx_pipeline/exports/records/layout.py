@@ -15,16 +15,16 @@ from cx_pipeline.settings.exports import ExportSettings
 
 @dataclass(frozen=True)
 class Part:
-    """Replaces whatever earlier parts put at `path`."""
+    """One source of a record's values. It replaces whatever earlier parts put at `path`."""
 
     path: Keys
     source: Variable | dict[str, Any]
-    """A table is the same for every message."""
+    """A variable of the message, or a TOML table of constants that is the same for every message."""
     is_json: bool = False
 
 
 def plan_parts(settings: ExportSettings, root: ParquetGroup, *, bare_records: bool) -> list[Part]:
-    """The root first."""
+    """The parts that fill a record, starting with its root."""
     if bare_records:
         return [Part((), LINE, is_json=True)]
     if not settings.json_objects:

@@ -1,7 +1,7 @@
 """What every type of the schema can do with JSON values.
 
-Each type states its rule twice over. `wire` is a msgspec type that accepts, at C speed, only values that need no
-thought. `conform` is the whole rule, and sees only what `wire` turned down. Both give the same Python shapes, which
+Each type states its rule twice. `wire` is a msgspec type that accepts, at C speed, only values that need no
+further check. `conform` is the whole rule, and sees only what `wire` refused. Both give the same Python shapes, which
 `to_arrow` turns into a column.
 """
 
@@ -59,7 +59,7 @@ class Codec(ABC):
     wire: Any
     arrow_type: pa.DataType
     blank: Any
-    """Any valid value. It stands in below a null parent, where Parquet stores nothing."""
+    """Any valid value. It is a placeholder below a null parent, where Parquet stores nothing."""
 
     @abstractmethod
     def conform(self, value: Any) -> Any:
