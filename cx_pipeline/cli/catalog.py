@@ -1,27 +1,22 @@
 """`cx-pipeline catalog`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from msgspec.structs import replace
 
 from cx_pipeline.cli.options import (
-    ConfigOption,
     Format,
     FormatOption,
-    FromOption,
-    LakeOption,
-    LastOption,
-    SourceOption,
-    TeamOption,
-    ToOption,
-    chosen_range,
+    Hours,
+    OptionalSettings,
+    Teams,
+    with_shared_options,
 )
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.errors import UsageError
 from cx_pipeline.hours import HourRange
-from cx_pipeline.settings.loading import load_settings
+from cx_pipeline.settings.model import Settings
 
 if TYPE_CHECKING:
     from cx_pipeline.run_context import RunContext
@@ -40,47 +35,41 @@ ProjectionOption = Annotated[
 
 
 @app.command()
+@with_shared_options
 def ddl(
-    start: FromOption = None,
-    end: ToOption = None,
-    last: LastOption = None,
-    team: TeamOption = None,
+    *,
+    hours: Hours,
+    teams: Teams,
     projection: ProjectionOption = None,
     database: DatabaseOption = None,
-    config: ConfigOption = None,
-    source: SourceOption = None,
-    lake: LakeOption = None,
+    settings: OptionalSettings,
 ) -> None:
     """Print Athena DDL for the raw archive, the lake's tables and the exports."""
     from cx_pipeline.pipeline.glue import catalog_ddl
 
-    hours = chosen_range(start, end, last)
     if projection and hours != HourRange():
         raise UsageError("A projection covers every hour. Give either --projection or a range.")
     projected = hours == HourRange() if projection is None else projection
-    for statement in catalog_ddl(_pipeline(config, source, lake, database), hours, team or (), projected, notice):
+    for statement in catalog_ddl(_pipeline(settings, database), hours, teams, projected, notice):
         print(statement, end="\n\n")
 
 
 @app.command()
+@with_shared_options
 def sync(
-    start: FromOption = None,
-    end: ToOption = None,
-    last: LastOption = None,
-    team: TeamOption = None,
+    *,
+    hours: Hours,
+    teams: Teams,
     database: DatabaseOption = None,
     dry_run: DryRunOption = False,
     output_format: FormatOption = Format.TABLE,
-    config: ConfigOption = None,
-    source: SourceOption = None,
-    lake: LakeOption = None,
+    settings: OptionalSettings,
 ) -> None:
     """Create or update every table in Glue, and add the missing partitions: all, or a team's or a range's."""
     from cx_pipeline.catalog.registrar import raise_failures
     from cx_pipeline.pipeline.glue import sync_catalog
 
-    hours = chosen_range(start, end, last)
-    changes = sync_catalog(_pipeline(config, source, lake, database), hours, team or (), dry_run=dry_run)
+    changes = sync_catalog(_pipeline(settings, database), hours, teams, dry_run=dry_run)
     rows = (
         (change.table, change.action, len(change.columns_added), change.partitions_added, " ".join(change.notes))
         for change in changes
@@ -91,10 +80,9 @@ def sync(
     raise_failures(changes)
 
 
-def _pipeline(config: Path | None, source: str | None, lake: str | None, database: str | None) -> "RunContext":
+def _pipeline(settings: Settings, database: str | None) -> "RunContext":
     from cx_pipeline.run_context import RunContext
 
-    settings = load_settings(config, source=source, lake=lake)
     try:
         catalog = replace(settings.catalog, glue_database=database or settings.catalog.glue_database)
     except ValueError as error:

@@ -9,11 +9,15 @@ from msgspec.structs import replace
 
 from cx_pipeline.cli.catalog import DatabaseOption, DryRunOption
 from cx_pipeline.cli.grok import CustomFileOption, CustomOption
-from cx_pipeline.cli.options import ConfigOption, Format, FormatOption, SourceOption
+from cx_pipeline.cli.options import (
+    Format,
+    FormatOption,
+    SourceSettings,
+    with_shared_options,
+)
 from cx_pipeline.cli.output import notice
 from cx_pipeline.errors import UsageError
 from cx_pipeline.settings.crawls import MOST_SAMPLED_FILES, CrawlClassifierSettings, CrawlSettings
-from cx_pipeline.settings.loading import load_settings
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import Location
 
@@ -21,7 +25,9 @@ _LOCATION_HELP = "A folder, a file, an s3:// URL, or the name of a crawl in the 
 _LEVEL_HELP = "The tables are this many folders below LOCATION. Default: found from the files."
 
 
+@with_shared_options
 def crawl(
+    *,
     location: Annotated[str | None, typer.Argument(metavar="[LOCATION]", help=_LOCATION_HELP)] = None,
     grok: Annotated[list[str] | None, typer.Option("--grok", help="A Grok pattern to try. May be repeated.")] = None,
     custom: CustomOption = None,
@@ -44,8 +50,7 @@ def crawl(
     ] = False,
     dry_run: DryRunOption = False,
     output_format: FormatOption = Format.TABLE,
-    config: ConfigOption = None,
-    source: SourceOption = None,
+    settings: SourceSettings,
 ) -> None:
     """Find the tables in a location and print their schemas. With a database, register them in Glue.
 
@@ -55,7 +60,6 @@ def crawl(
     from cx_pipeline.cli.crawl_report import print_crawl
     from cx_pipeline.crawler.crawl import run_crawl
 
-    settings = load_settings(config, source=source)
     base = _configured(settings, location)
     if (custom or custom_file) and not grok:
         raise UsageError("--custom and --custom-file define names for a pattern. Give the pattern with --grok.")

@@ -1,8 +1,15 @@
-"""Options that several commands share."""
+"""Options that several commands share.
 
+A command under `@with_shared_options` asks for a ready value, such as `hours: Hours`, and gets the options for it.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -28,7 +35,7 @@ TeamOption = Annotated[list[str] | None, typer.Option("--team", help="Only this 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print rows; json is JSON Lines.")]
 
 
-def chosen_range(start: str | None, end: str | None, last: str | None) -> HourRange:
+def chosen_range(start: FromOption = None, end: ToOption = None, last: LastOption = None) -> HourRange:
     if last is None:
         return HourRange.between(start, end)
     if start or end:
@@ -36,12 +43,74 @@ def chosen_range(start: str | None, end: str | None, last: str | None) -> HourRa
     return HourRange.latest(last)
 
 
-def chosen_settings(config: Path | None, source: str | None, lake: str | None) -> Settings:
+def chosen_settings(config: ConfigOption = None, source: SourceOption = None, lake: LakeOption = None) -> Settings:
     """For a command that needs an archive or a lake. With nothing set, those are the demo's, if it has run here."""
-    settings, demo = load_settings(config, source=source, lake=lake), Path(DEMO_FOLDER)
+    settings, demo = _optional_settings(config, source, lake), Path(DEMO_FOLDER)
     if not demo.exists() and settings == demo_settings(demo):
         raise SettingsError(
             f"There is no {SETTINGS_FILE} in {Path.cwd()}. Write one with `cx-pipeline init URL`, name one with "
             "--config, or run `cx-pipeline demo` to get a sample."
         )
     return settings
+
+
+def _optional_settings(config: ConfigOption = None, source: SourceOption = None, lake: LakeOption = None) -> Settings:
+    return load_settings(config, source=source, lake=lake)
+
+
+def _source_settings(config: ConfigOption = None, source: SourceOption = None) -> Settings:
+    return load_settings(config, source=source)
+
+
+def _teams(team: TeamOption = None) -> Sequence[str]:
+    return team or ()
+
+
+class RangeOptions(NamedTuple):
+    start: FromOption = None
+    end: ToOption = None
+    last: LastOption = None
+
+
+@dataclass(frozen=True)
+class _MadeBy:
+    make: Callable[..., object]
+    """Its parameters are typer options, and its result is the value that the command gets."""
+
+
+Hours = Annotated[HourRange, _MadeBy(chosen_range)]
+UnparsedHours = Annotated[RangeOptions, _MadeBy(RangeOptions)]
+"""For a command that accepts a range only together with another option, and must check that first."""
+Teams = Annotated[Sequence[str], _MadeBy(_teams)]
+RequiredSettings = Annotated[Settings, _MadeBy(chosen_settings)]
+OptionalSettings = Annotated[Settings, _MadeBy(_optional_settings)]
+"""For a command that also works where nothing has been set up."""
+SourceSettings = Annotated[Settings, _MadeBy(_source_settings)]
+"""The same without --lake."""
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer the options behind each parameter of the types above, and calls the command with the ready values.
+
+    The parameters' order is the order of the options in --help, and the order in which they are checked.
+    """
+    shared: dict[str, tuple[_MadeBy, list[str]]] = {}
+    shown: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        match getattr(parameter.annotation, "__metadata__", ()):
+            case [_MadeBy() as made_by]:
+                options = inspect.signature(made_by.make).parameters
+                shared[name] = made_by, list(options)
+                shown += options.values()
+            case _:
+                shown.append(parameter)
+
+    @wraps(command)
+    def wrapper(**given: Any) -> None:
+        ready = {name: made_by.make(*map(given.pop, options)) for name, (made_by, options) in shared.items()}
+        command(**given, **ready)
+
+    signature = inspect.Signature([parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in shown])
+    wrapper.__signature__ = signature  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    return wrapper

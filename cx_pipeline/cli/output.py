@@ -77,12 +77,12 @@ def _print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 @contextmanager
-def reporting_gaps(settings: Settings, hours: HourRange, teams: Sequence[str] | None) -> Iterator["CoverageCheck"]:
-    """The notices come last, where a long answer cannot push them off the screen."""
+def reporting_gaps(settings: Settings, hours: HourRange, teams: Sequence[str]) -> Iterator["CoverageCheck"]:
+    """Gives a query its scope, then prints what the answer may be missing, where long output cannot hide it."""
     from cx_pipeline.query.gaps import CoverageCheck
     from cx_pipeline.query.scope import Scope
 
-    check = CoverageCheck(Scope(settings, hours, teams or ()))
+    check = CoverageCheck(Scope(settings, hours, teams))
     try:
         yield check
     finally:

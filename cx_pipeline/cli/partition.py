@@ -9,20 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cx_pipeline.cli.options import (
-    ConfigOption,
     Format,
     FormatOption,
-    FromOption,
-    LakeOption,
-    LastOption,
-    SourceOption,
-    ToOption,
+    OptionalSettings,
+    UnparsedHours,
     chosen_range,
+    with_shared_options,
 )
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.errors import UsageError, did_you_mean
 from cx_pipeline.hours import HourRange
-from cx_pipeline.settings.loading import load_settings
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import check_table_name
 
@@ -32,7 +28,9 @@ if TYPE_CHECKING:
 _COUNTS = ("rows_in", "not_matched", "written", "rejected", "files", "bytes")
 
 
+@with_shared_options
 def partition(
+    *,
     name: Annotated[str | None, typer.Argument(help="The export: NAME of [exports.NAME] in the settings.")] = None,
     files: Annotated[
         list[Path] | None, typer.Argument(help="JSON Lines, plain or .gz. Default: standard input.")
@@ -40,21 +38,16 @@ def partition(
     records: Annotated[bool, typer.Option("--records", help="Each line is the record itself, not a message.")] = False,
     draft: Annotated[bool, typer.Option("--draft", help="Print a starting schema and its settings instead.")] = False,
     application: Annotated[str | None, typer.Option("--application", help="Whose events --draft reads.")] = None,
-    start: FromOption = None,
-    end: ToOption = None,
-    last: LastOption = None,
-    config: ConfigOption = None,
-    source: SourceOption = None,
-    lake: LakeOption = None,
+    unparsed_hours: UnparsedHours,
+    settings: OptionalSettings,
     output_format: FormatOption = Format.TABLE,
 ) -> None:
     """Write JSON Lines as schema-bound, partitioned Parquet, or draft a schema from an application's events."""
-    settings = load_settings(config, source=source, lake=lake)
     if draft:
         if application is None or files or records:
             raise UsageError("--draft reads `events`, not files. Write: partition [NAME] --draft --application APP.")
-        _draft(settings, name, application, chosen_range(start, end, last))
-    elif application or start or end or last:
+        _draft(settings, name, application, chosen_range(*unparsed_hours))
+    elif application or any(unparsed_hours):
         raise UsageError("--application, --from, --to and --last go with --draft. Add it, or leave them out.")
     elif name is None:
         raise UsageError(f"Name an export ({', '.join(settings.exports) or 'none is set'}), or start one with --draft.")

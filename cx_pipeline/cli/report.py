@@ -5,26 +5,28 @@ from typing import Annotated
 
 import typer
 
-from cx_pipeline.cli import options
+from cx_pipeline.cli.options import (
+    Hours,
+    RequiredSettings,
+    Teams,
+    with_shared_options,
+)
 from cx_pipeline.cli.output import reporting_gaps
 from cx_pipeline.errors import UsageError
 from cx_pipeline.settings.section import Location
 
 
+@with_shared_options
 def report(
+    *,
     output: Annotated[Path, typer.Option("--output", "--out", "-o", dir_okay=False, help="The page to write.")] = Path(
         "report.html"
     ),
-    start: options.FromOption = None,
-    end: options.ToOption = None,
-    last: options.LastOption = None,
-    team: options.TeamOption = None,
-    config: options.ConfigOption = None,
-    source: options.SourceOption = None,
-    lake: options.LakeOption = None,
+    hours: Hours,
+    teams: Teams,
+    settings: RequiredSettings,
 ) -> None:
     """Write one self-contained HTML page on severities, error spikes and patterns, bytes, new fields and gaps."""
-    hours, settings = options.chosen_range(start, end, last), options.chosen_settings(config, source, lake)
     from cx_pipeline.report.figures import gather
     from cx_pipeline.report.page import render
     from cx_pipeline.storage import open_store
@@ -32,6 +34,6 @@ def report(
     page = output.resolve()
     if settings.source and Location(page).overlaps(settings.source):
         raise UsageError(f"{page} lies in the source, which is only ever read. Choose another --output.")
-    with reporting_gaps(settings, hours, team) as check:
+    with reporting_gaps(settings, hours, teams) as check:
         open_store(str(page.parent)).write(page.name, render(gather(check)).encode())
         print(page)

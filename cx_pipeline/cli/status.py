@@ -8,16 +8,11 @@ import typer
 from rich.filesize import decimal as readable_size
 
 from cx_pipeline.cli.options import (
-    ConfigOption,
     Format,
     FormatOption,
-    FromOption,
-    LakeOption,
-    LastOption,
-    SourceOption,
-    ToOption,
-    chosen_range,
-    chosen_settings,
+    Hours,
+    RequiredSettings,
+    with_shared_options,
 )
 from cx_pipeline.cli.output import print_rows
 from cx_pipeline.plain_text import for_terminal
@@ -29,17 +24,14 @@ _MARKS = {"built": "#", "stale": "S", "missing": "M", "unreadable": "!", "waitin
 _MOST_REASONS = 30
 
 
+@with_shared_options
 def status(
-    start: FromOption = None,
-    end: ToOption = None,
-    last: LastOption = None,
-    config: ConfigOption = None,
-    source: SourceOption = None,
-    lake: LakeOption = None,
+    *,
+    hours: Hours,
+    settings: RequiredSettings,
     output_format: FormatOption = Format.TABLE,
 ) -> None:
     """Show each hour as built, stale, missing or unreadable. Exits with 1 when anything is behind."""
-    hours, settings = chosen_range(start, end, last), chosen_settings(config, source, lake)
     from cx_pipeline.query.status import read_status
 
     found = read_status(settings, hours)
