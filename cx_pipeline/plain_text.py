@@ -1,4 +1,4 @@
-"""Keeps log text inert wherever it is shown."""
+"""Escapes and quotes text, so that it stays data in a terminal, a spreadsheet, Markdown, TOML or SQL."""
 
 import json
 import re
@@ -19,6 +19,23 @@ def for_json_line(encoded: str) -> str:
 
 def toml_string(text: str) -> str:
     return for_json_line(json.dumps(text, ensure_ascii=False))  # JSON's strings are also TOML's
+
+
+def sql_string(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def sql_identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def hive_string(text: str) -> str:
+    """Athena's DDL escapes with backslashes, where standard SQL doubles the quote."""
+    return "'" + for_json_line(re.sub(r"['\\]", r"\\\g<0>", text)) + "'"
+
+
+def hive_identifier(name: str) -> str:
+    return f"`{for_terminal(name).replace('`', '``')}`"
 
 
 def for_markdown(text: str) -> str:

@@ -1,32 +1,32 @@
-"""Athena's DDL, which is Hive's: names in backticks, and backslashes in strings."""
+"""Athena's DDL, which is Hive's and quotes differently from its queries."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from cx_pipeline.catalog.tables import CatalogTable, partition_values
-from cx_pipeline.plain_text import for_json_line, for_terminal
+from cx_pipeline.plain_text import hive_identifier, hive_string
 
 _PARTITIONS_IN_A_STATEMENT = 100  # well within the 262,144 bytes of a query
 _STRUCT_MEMBER = re.compile(r"(?<=[<,])\w+(?=:)")
 
 
 def create_database(database: str) -> str:
-    return f"CREATE DATABASE IF NOT EXISTS {_name(database)};"
+    return f"CREATE DATABASE IF NOT EXISTS {hive_identifier(database)};"
 
 
 def create_table(table: CatalogTable, database: str | None) -> str:
     start = f"CREATE EXTERNAL TABLE IF NOT EXISTS {_table_name(table, database)}"
-    location = f"LOCATION {_text(table.location)}"
+    location = f"LOCATION {hive_string(table.location)}"
     if table.format.is_delta:  # Athena takes the rest from the log, and refuses to be told more
         return f"{start}\n{location}\nTBLPROPERTIES ('table_type' = 'DELTA');"
-    columns = [f"{_name(name)} {_type(glue_type)}" for name, glue_type in table.columns.items()]
-    keys = ", ".join(f"{_name(key)} string" for key in table.partition_keys)
+    columns = [f"{hive_identifier(name)} {_type(glue_type)}" for name, glue_type in table.columns.items()]
+    keys = ", ".join(f"{hive_identifier(key)} string" for key in table.partition_keys)
     lines = [
         f"{start} {_listed(columns)}",
         *([f"PARTITIONED BY ({keys})"] if keys else []),
-        f"ROW FORMAT SERDE {_text(table.format.serde)}",
-        f"STORED AS INPUTFORMAT {_text(table.format.input_format)}",
-        f"OUTPUTFORMAT {_text(table.format.output_format)}",
+        f"ROW FORMAT SERDE {hive_string(table.format.serde)}",
+        f"STORED AS INPUTFORMAT {hive_string(table.format.input_format)}",
+        f"OUTPUTFORMAT {hive_string(table.format.output_format)}",
         location,
         f"TBLPROPERTIES {_properties(table.all_parameters)};",
     ]
@@ -36,8 +36,8 @@ def create_table(table: CatalogTable, database: str | None) -> str:
 def add_partitions(table: CatalogTable, database: str | None, folders: Sequence[str]) -> Iterator[str]:
     def clause(folder: str) -> str:
         pairs = zip(table.partition_keys, partition_values(folder), strict=True)
-        values = ", ".join(f"{_name(key)} = {_text(value)}" for key, value in pairs)
-        return f"\n  PARTITION ({values}) LOCATION {_text(table.partition_location(folder))}"
+        values = ", ".join(f"{hive_identifier(key)} = {hive_string(value)}" for key, value in pairs)
+        return f"\n  PARTITION ({values}) LOCATION {hive_string(table.partition_location(folder))}"
 
     for start in range(0, len(folders), _PARTITIONS_IN_A_STATEMENT):
         clauses = "".join(map(clause, folders[start : start + _PARTITIONS_IN_A_STATEMENT]))
@@ -45,24 +45,16 @@ def add_partitions(table: CatalogTable, database: str | None, folders: Sequence[
 
 
 def _table_name(table: CatalogTable, database: str | None) -> str:
-    return f"{_name(database)}.{_name(table.name)}" if database else _name(table.name)
-
-
-def _name(name: str) -> str:
-    return f"`{for_terminal(name).replace('`', '``')}`"
+    return f"{hive_identifier(database)}.{hive_identifier(table.name)}" if database else hive_identifier(table.name)
 
 
 def _type(glue_type: str) -> str:
     """A struct's member may be named like a keyword."""
-    return _STRUCT_MEMBER.sub(lambda member: _name(member[0]), glue_type)
-
-
-def _text(text: str) -> str:
-    return "'" + for_json_line(re.sub(r"['\\]", r"\\\g<0>", text)) + "'"
+    return _STRUCT_MEMBER.sub(lambda member: hive_identifier(member[0]), glue_type)
 
 
 def _properties(properties: Mapping[str, str]) -> str:
-    return _listed([f"{_text(key)} = {_text(value)}" for key, value in properties.items()])
+    return _listed([f"{hive_string(key)} = {hive_string(value)}" for key, value in properties.items()])
 
 
 def _listed(items: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from cx_pipeline.crawler.applications import Application, kinds_conflict
 from cx_pipeline.crawler.names import numbered_names
 from cx_pipeline.fields.kinds import EMPTY_LIST
-from cx_pipeline.plain_text import toml_string
+from cx_pipeline.plain_text import sql_string, toml_string
 from cx_pipeline.settings.model import BUILT_IN_TABLES
 
 
@@ -44,6 +44,6 @@ def _classifiers(applications: Sequence[Application]) -> Iterator[list[str]]:
 
 
 def _only(applications: list[str | None]) -> str:
-    literals = ["'" + name.replace("'", "''") + "'" for name in applications if name is not None]
+    literals = [sql_string(name) for name in applications if name is not None]
     conditions = [f"applicationname IN ({', '.join(literals)})"] if literals else []
     return " OR ".join(conditions + ["applicationname IS NULL"] * (None in applications))

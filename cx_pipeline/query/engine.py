@@ -59,11 +59,3 @@ def interruptible(connection: duckdb.DuckDBPyConnection, work: Callable[[], Resu
             while not running.done():
                 connection.interrupt()
                 wait([running], timeout=0.1)
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

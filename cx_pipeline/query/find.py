@@ -16,8 +16,9 @@ from cx_pipeline.fields.rebuild import rebuild_json
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import team_of
 from cx_pipeline.lake.read import Selection, row_groups
+from cx_pipeline.plain_text import sql_string
 from cx_pipeline.query.answer import Answer
-from cx_pipeline.query.engine import connect, interruptible, literal
+from cx_pipeline.query.engine import connect, interruptible
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.token_match import Token
 from cx_pipeline.run_context import EVENTS
@@ -52,7 +53,7 @@ def find_events(scope: Scope, token: Token, limit: int | None = None) -> Iterato
         scope.read(EVENTS, partial(_write_matches, token=token, path=matches))
         with connect(scratch) as connection:  # it sorts more than fits in memory
             in_order = connection.sql(
-                f"FROM read_parquet({literal(str(matches))}, hive_partitioning = false) "
+                f"FROM read_parquet({sql_string(str(matches))}, hive_partitioning = false) "
                 f"ORDER BY timestamp NULLS LAST, source_file, source_row LIMIT {limit or 'ALL'}"
             )
             answer = interruptible(connection, partial(Answer.keep, in_order, scratch))

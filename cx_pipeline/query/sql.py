@@ -9,15 +9,16 @@ import duckdb
 from cx_pipeline.errors import UsageError
 from cx_pipeline.fields.fixed_columns import ENVELOPE
 from cx_pipeline.lake.retries import with_replanning
+from cx_pipeline.plain_text import sql_string
 from cx_pipeline.query.answer import Answer
-from cx_pipeline.query.engine import connect, interruptible, literal
+from cx_pipeline.query.engine import connect, interruptible
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.views import Views
 from cx_pipeline.storage.scratch import scratch_folder
 
 _NO_SUCH_TABLE = re.compile(r"Table with name (.+) does not exist")
 _LISTS_TABLES = re.compile(r"\bshow\s+(all\s+)?tables\b|\binformation_schema\s*\.|\bduckdb_(views|columns)\b", re.I)
-_LABEL_PATHS = ", ".join(literal(f"$.{name}") for name in ENVELOPE["labels"])
+_LABEL_PATHS = ", ".join(sql_string(f"$.{name}") for name in ENVELOPE["labels"])
 # As in Athena: null for an object, an array, and text that is no JSON. But the Coralogix guide asks for
 # `$.applicationName` where its own sample has `applicationname`, so a label is found in lower case too.
 _JSON_EXTRACT_SCALAR = f"""

@@ -12,7 +12,7 @@ from cx_pipeline.events.ledger import Listing
 from cx_pipeline.hours import team_of
 from cx_pipeline.lake.read import select
 from cx_pipeline.lake.table import HOURLY
-from cx_pipeline.query.engine import identifier, literal
+from cx_pipeline.plain_text import sql_identifier, sql_string
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.run_context import RAW
 from cx_pipeline.storage import Store
@@ -38,7 +38,7 @@ class Views:
         else:
             advice = did_you_mean(name, [*tables, RAW]) if tables else " Build its tables with `cx-pipeline run`."
             raise LakeError(f"The lake at {self._scope.settings.lake} has no table {name!r}.{advice}")
-        self._connection.execute(f"CREATE VIEW {identifier(name)} AS {query}")
+        self._connection.execute(f"CREATE VIEW {sql_identifier(name)} AS {query}")
         self._created.add(name)
         return True
 
@@ -55,13 +55,13 @@ class Views:
         types = {column: str(dtype) for column, dtype in zip(no_rows.columns, no_rows.types, strict=True)}
         stored = {column: types[column] for column in types if column not in snapshot.partitions}
         # The resolver's view, in SQL, so that DuckDB can skip columns and row groups by itself.
-        shown = {column: identifier(column) for column in [*stored, *snapshot.partitions]}
+        shown = {column: sql_identifier(column) for column in [*stored, *snapshot.partitions]}
         for names in selection.resolver.merged.values():
-            long, double = identifier(names.long), identifier(names.double)
+            long, double = sql_identifier(names.long), sql_identifier(names.double)
             shown |= {names.all_numbers: f"coalesce({double}, {long}::DOUBLE)", names.integers: long}
             if names.double != names.all_numbers:
                 del shown[names.double]
-        columns = ", ".join(f"{values} AS {identifier(column)}" for column, values in shown.items())
+        columns = ", ".join(f"{values} AS {sql_identifier(column)}" for column, values in shown.items())
         files = self._files("lake", snapshot.table.store, selection.files, stored, snapshot.partitions)
         return f"SELECT {columns} FROM {files}"
 
@@ -92,11 +92,11 @@ class Views:
         """Every column of `types`, null where a file lacks it, and the partitions as text."""
         if not keys:
             all_types = {**types, **dict.fromkeys(partitions, "VARCHAR")}
-            nulls = ", ".join(f"NULL::{dtype} AS {identifier(name)}" for name, dtype in all_types.items())
+            nulls = ", ".join(f"NULL::{dtype} AS {sql_identifier(name)}" for name, dtype in all_types.items())
             return f"(SELECT {nulls} LIMIT 0)"
-        paths = ", ".join(map(literal, self._paths(protocol, store, keys)))
+        paths = ", ".join(map(sql_string, self._paths(protocol, store, keys)))
         schema = ", ".join(
-            f"{literal(name)}: {{name: {literal(name)}, type: {literal(dtype)}, default_value: NULL}}"
+            f"{sql_string(name)}: {{name: {sql_string(name)}, type: {sql_string(dtype)}, default_value: NULL}}"
             for name, dtype in types.items()
         )
         arguments = [
