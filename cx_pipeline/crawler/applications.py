@@ -12,9 +12,7 @@ from cx_pipeline.crawler.classifiers.logs import known_format
 from cx_pipeline.crawler.sampling import evenly
 from cx_pipeline.errors import FileVanishedError, UnreadableFileError
 from cx_pipeline.fields.columns import FieldColumns
-from cx_pipeline.fields.id_keys import looks_like_id
 from cx_pipeline.fields.kinds import EMPTY_LIST, ROW, Field, field_keys, rare_cells
-from cx_pipeline.fields.paths import ROOTS, format_path, is_within, parse_path
 from cx_pipeline.flatten.field_counts import FieldCounts
 from cx_pipeline.flatten.pieces import Flattener
 from cx_pipeline.settings.classifiers import RAW_DATA
@@ -75,11 +73,12 @@ def describe_applications(store: Store, files: Sequence[StoredFile], notes: list
 
 
 class _ApplicationSample:
+    """Adds what a build does not need to `FieldCounts`: numbers of events, and text that may be log lines."""
+
     def __init__(self) -> None:
-        self._field_counts = FieldCounts(FieldSettings(), FieldColumns(), most_owners=_MOST_EVENTS)
+        self._field_counts = FieldCounts(FieldSettings(), FieldColumns(), most_owners=_MOST_EVENTS, keep_skipped=True)
         self._events: Counter[str | None] = Counter()
         self._unparsed: Counter[str | None] = Counter()
-        self._paths: dict[str | None, set[str]] = defaultdict(set)
         self._lines: dict[str | None, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
 
     def add(self, piece: pl.DataFrame) -> None:
@@ -88,19 +87,21 @@ class _ApplicationSample:
         if RAW_DATA in piece.columns:
             self._unparsed.update(piece[_APPLICATION].filter(piece[RAW_DATA].is_not_null()))
         like_a_line = pl.col("text").filter(pl.col("text").str.contains(_LIKE_A_LOG_LINE))
-        for values in _values(piece):
+        for values in _strings(piece):
             grouped = values.group_by(_APPLICATION, "field", maintain_order=True).agg(like_a_line.head(_LINES_KEPT))
             for application, key, lines in grouped.iter_rows():
-                path = key if key == RAW_DATA else Field.from_key(key).path
-                self._paths[application].add(path)
                 if lines:
+                    path = key if key == RAW_DATA else Field.from_key(key).path
                     self._lines[application][path] += lines
 
     def applications(self) -> list[Application]:
-        counted = self._field_counts.by_application()
-        return [self._application(name, counted.get(name, {})) for name, _ in self._events.most_common()]
+        counts, id_keyed = self._field_counts.by_application(), self._field_counts.id_keyed_by_application()
+        return [
+            self._application(name, counts.get(name, {}), id_keyed.get(name, set()))
+            for name, _ in self._events.most_common()
+        ]
 
-    def _application(self, name: str | None, counts: dict[Field, int]) -> Application:
+    def _application(self, name: str | None, counts: dict[Field, int], id_keyed: set[str]) -> Application:
         fields: dict[str, dict[str, int]] = defaultdict(dict)
         for field, values in sorted(counts.items(), key=lambda item: (item[0].path, -item[1])):
             fields[field.path][field.kind] = values
@@ -112,7 +113,7 @@ class _ApplicationSample:
             self._unparsed[name],
             dict(fields),
             [path for path, kinds in fields.items() if kinds_conflict(set(kinds))],
-            sorted({parent for path in self._paths[name] - {RAW_DATA} if (parent := self._id_keyed_parent(path))}),
+            sorted(id_keyed),
             [
                 LogField(path, fit.format.classification, fit.format.pattern, fit.match_rate)
                 for path, fit in fits
@@ -120,27 +121,17 @@ class _ApplicationSample:
             ],
         )
 
-    def _id_keyed_parent(self, path: str) -> str | None:
-        keys = parse_path(path)
-        parents = [parent for parent in self._field_counts.id_keyed if parent != path and is_within(path, parent)]
-        parents += [format_path(keys[:depth]) for depth in range(1, len(keys)) if looks_like_id(keys[depth])]
-        return min((parent for parent in parents if parent not in ROOTS), key=len, default=None)
 
-
-def _values(piece: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """A row for each value: its application, its field's key, and its `text` if it is a string."""
-    keys = [*field_keys(piece), *({RAW_DATA} & set(piece.columns))]
+def _strings(piece: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """A row for each string: its application, its field's key, and its `text`."""
+    keys = [key for key in field_keys(piece) if Field.from_key(key).kind == "string"]
+    if RAW_DATA in piece.columns:
+        keys.append(RAW_DATA)
     if keys:
-        is_text = {key: key == RAW_DATA or Field.from_key(key).kind == "string" for key in keys}
-        texts = (
-            pl.col(key) if is_text[key] else pl.when(pl.col(key).is_not_null()).then(pl.lit("")).alias(key)
-            for key in keys
-        )
-        long = piece.select(_APPLICATION, *texts).unpivot(index=_APPLICATION, variable_name="field", value_name="text")
-        yield long.drop_nulls("text")
+        yield piece.unpivot(keys, index=_APPLICATION, variable_name="field", value_name="text").drop_nulls("text")
     if (cells := rare_cells(piece)) is not None:
-        text = pl.when(pl.col("field").str.starts_with("string:")).then("text").str.json_decode(pl.String)
-        yield cells.select(piece[_APPLICATION][cells[ROW]], "field", text=text)
+        cells = cells.filter(pl.col("field").str.starts_with("string:"))
+        yield cells.select(piece[_APPLICATION][cells[ROW]], "field", pl.col("text").str.json_decode(pl.String))
 
 
 def kinds_conflict(kinds: set[str]) -> bool:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from cx_pipeline.fields.columns import FieldColumns
-from cx_pipeline.fields.id_keys import has_id_key, objects_keyed_by_ids
+from cx_pipeline.fields.id_keys import has_id_key, looks_like_id, objects_keyed_by_ids
 from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE, ROW, Field, field_keys, rare_cells
-from cx_pipeline.fields.paths import ROOTS, is_within
+from cx_pipeline.fields.paths import ROOTS, format_path, is_within, parse_path
 from cx_pipeline.settings.fields import FieldSettings
 
 SHARED = "\0many applications"
@@ -32,8 +32,13 @@ class _Usage:
 class FieldCounts:
     """Thread-safe. Fields that are bound for `overflow` whatever their count are left out."""
 
-    def __init__(self, settings: FieldSettings, columns: FieldColumns, most_owners: int = 32) -> None:
-        """A field that more than `most_owners` applications use in one piece is counted as SHARED."""
+    def __init__(
+        self, settings: FieldSettings, columns: FieldColumns, most_owners: int = 32, *, keep_skipped: bool = False
+    ) -> None:
+        """A field that more than `most_owners` applications use in one piece is counted as SHARED.
+
+        `keep_skipped` is for `id_keyed_by_application`. A build leaves it off, because it keeps every id in memory.
+        """
         self._settings = settings
         self._columns = columns
         self._most_owners = most_owners
@@ -43,6 +48,8 @@ class FieldCounts:
         self._next_id_check = _FIRST_ID_CHECK
         self._usages: dict[str | None, dict[str, _Usage]] = defaultdict(dict)
         self._wanted: set[str] = set()
+        self._keep_skipped = keep_skipped
+        self._skipped: dict[str | None, set[str]] = defaultdict(set)
         self.id_keyed: set[str] = set()
         self.large_longs: set[str] = set()
         """Paths with a whole number that a double cannot hold."""
@@ -61,6 +68,8 @@ class FieldCounts:
                 elif self._is_wanted(key):
                     usages[key] = _Usage(values, self._events + row)
                     self._entries += 1
+                elif self._keep_skipped:
+                    self._skipped[application].add(key)
             self.large_longs.update(Field.from_key(key).path for key in large_longs if key in self._wanted)
             self._events += len(piece)
             if self._entries > self._next_id_check:
@@ -76,6 +85,21 @@ class FieldCounts:
                 application: {Field.from_key(key): usage.values for key, usage in usages.items()}
                 for application, usages in self._usages.items()
             }
+
+    def id_keyed_by_application(self) -> dict[str | None, set[str]]:
+        """The outermost objects whose keys are ids. Needs `keep_skipped`."""
+        with self._lock:
+            self._drop_id_keyed()
+            return {
+                application: {parent for key in keys if (parent := self._id_keyed_parent(Field.from_key(key).path))}
+                for application, keys in self._skipped.items()
+            }
+
+    def _id_keyed_parent(self, path: str) -> str | None:
+        keys = parse_path(path)
+        parents = [parent for parent in self.id_keyed if parent != path and is_within(path, parent)]
+        parents += [format_path(keys[:depth]) for depth in range(1, len(keys)) if looks_like_id(keys[depth])]
+        return min((parent for parent in parents if parent not in ROOTS), key=len, default=None)
 
     def _count(self, piece: pl.DataFrame, fields: dict[str, pl.Series], cells: pl.DataFrame | None) -> Iterator[_Count]:
         applications, shared = piece["applicationname"], self._usages.get(SHARED, {})
@@ -124,6 +148,8 @@ class FieldCounts:
             self._wanted.clear()
             for application, usages in self._usages.items():
                 self._usages[application] = {key: usage for key, usage in usages.items() if self._is_wanted(key)}
+                if self._keep_skipped:
+                    self._skipped[application] |= usages.keys() - self._usages[application].keys()
             self._entries = sum(map(len, self._usages.values()))
 
 

@@ -7,6 +7,7 @@ from itertools import takewhile
 
 import polars as pl
 
+from cx_pipeline.derived.field_usage import APPLICATION, OVERFLOW, field_usage
 from cx_pipeline.errors import UsageError, did_you_mean
 from cx_pipeline.exports.draft import Draft, DraftField, draft_schema
 from cx_pipeline.fields.id_keys import looks_like_id
@@ -55,13 +56,20 @@ class _SeenFields:
     def add(self, events: pl.DataFrame) -> None:
         self.events += len(events)
         present = {column.name for column in events if column.count()}
-        for path in self._resolver.columns.paths:
-            for kind, stored in self._resolver.stored_values(path, present).items():
-                if len(values := events.select(stored).to_series().drop_nulls()):
-                    self._in_columns[Field(path, kind)] += len(values)
-                if kind == "json":
-                    self._samples[Field(path, kind)].extend(values.unique(maintain_order=True).head(_SAMPLES_A_BATCH))
-        for overflow in events["overflow"].drop_nulls().to_list():
+        stored = {
+            Field(path, kind).key: values
+            for path in self._resolver.columns.paths
+            for kind, values in self._resolver.stored_values(path, present).items()
+        }
+        frame, fields = events.select(APPLICATION, **stored), {key: Field.from_key(key) for key in stored}
+        counts = dict(field_usage([frame], fields).select("column", "events").iter_rows())
+        for key, field in fields.items():
+            if key in counts:
+                self._in_columns[field] += counts[key]
+            if field.kind == "json":
+                self._samples[field].extend(frame[key].drop_nulls().unique(maintain_order=True).head(_SAMPLES_A_BATCH))
+        # Overflow is counted while it is sampled, because equally common fields are drafted in the order first seen.
+        for overflow in events[OVERFLOW].drop_nulls().to_list():
             for path, text in overflow.items():
                 field = Field(self._above_ids(path), "json")
                 self._in_overflow[field] += 1
