@@ -5,14 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import replace
 
-from cx_pipeline.cli.options import (
-    Format,
-    FormatOption,
-    Hours,
-    OptionalSettings,
-    Teams,
-    with_shared_options,
-)
+from cx_pipeline.cli.options import Format, FormatOption, Hours, OptionalSettings, Teams, with_shared_options
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.errors import UsageError
 from cx_pipeline.hours import HourRange

@@ -9,12 +9,7 @@ from msgspec.structs import replace
 
 from cx_pipeline.cli.catalog import DatabaseOption, DryRunOption
 from cx_pipeline.cli.grok import CustomFileOption, CustomOption
-from cx_pipeline.cli.options import (
-    Format,
-    FormatOption,
-    SourceSettings,
-    with_shared_options,
-)
+from cx_pipeline.cli.options import Format, FormatOption, SourceSettings, with_shared_options
 from cx_pipeline.cli.output import notice
 from cx_pipeline.errors import UsageError
 from cx_pipeline.settings.crawls import MOST_SAMPLED_FILES, CrawlClassifierSettings, CrawlSettings

@@ -6,14 +6,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from cx_pipeline.cli.options import (
-    Format,
-    FormatOption,
-    Hours,
-    RequiredSettings,
-    Teams,
-    with_shared_options,
-)
+from cx_pipeline.cli.options import Format, FormatOption, Hours, RequiredSettings, Teams, with_shared_options
 from cx_pipeline.cli.output import notice, print_rows, reporting_gaps
 
 

@@ -5,12 +5,7 @@ from typing import Annotated
 
 import typer
 
-from cx_pipeline.cli.options import (
-    Hours,
-    RequiredSettings,
-    Teams,
-    with_shared_options,
-)
+from cx_pipeline.cli.options import Hours, RequiredSettings, Teams, with_shared_options
 from cx_pipeline.cli.output import reporting_gaps
 from cx_pipeline.errors import UsageError
 from cx_pipeline.settings.section import Location

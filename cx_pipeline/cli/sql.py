@@ -4,14 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cx_pipeline.cli.options import (
-    Format,
-    FormatOption,
-    Hours,
-    RequiredSettings,
-    Teams,
-    with_shared_options,
-)
+from cx_pipeline.cli.options import Format, FormatOption, Hours, RequiredSettings, Teams, with_shared_options
 from cx_pipeline.cli.output import print_rows, reporting_gaps
 
 

@@ -7,13 +7,7 @@ from typing import TYPE_CHECKING
 import typer
 from rich.filesize import decimal as readable_size
 
-from cx_pipeline.cli.options import (
-    Format,
-    FormatOption,
-    Hours,
-    RequiredSettings,
-    with_shared_options,
-)
+from cx_pipeline.cli.options import Format, FormatOption, Hours, RequiredSettings, with_shared_options
 from cx_pipeline.cli.output import print_rows
 from cx_pipeline.plain_text import for_terminal
 
