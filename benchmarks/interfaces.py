@@ -92,7 +92,8 @@ def on_s3(large: Path) -> Iterator[list[str]]:
         yield row("Source on S3, no delay", flatten, 0, "s3://bench/source")
         yield row("Source on S3, 30 ms a request", flatten, _DELAY, "s3://bench/source")
         yield row("Source and lake on S3, 30 ms a request", flatten, _DELAY, "s3://bench/source", lake_on_s3)
-        yield row("The same, `cx-pipeline run`", run, _DELAY, "s3://bench/source", lake_on_s3)
+        yield row("`cx-pipeline run`, on disk", run, 0, large)
+        yield row("`cx-pipeline run`, source and lake on S3, 30 ms", run, _DELAY, "s3://bench/source", lake_on_s3)
 
 
 def main() -> None:

@@ -10,9 +10,8 @@ from cx_pipeline.collector import collector_paused
 
 if TYPE_CHECKING:
     from cx_pipeline.errors import CxError
-    from cx_pipeline.events.build import flatten_hour
     from cx_pipeline.grok import Grok
-    from cx_pipeline.pipeline.build import build_hour
+    from cx_pipeline.pipeline.build import build_hour, flatten_hour
     from cx_pipeline.query.scan import scan
     from cx_pipeline.settings.loading import load_settings
 
@@ -22,7 +21,7 @@ _HOMES = {
     "CxError": "errors",
     "Grok": "grok",
     "build_hour": "pipeline.build",
-    "flatten_hour": "events.build",
+    "flatten_hour": "pipeline.build",
     "load_settings": "settings.loading",
     "scan": "query.scan",
 }

@@ -13,19 +13,40 @@ Result = TypeVar("Result")
 REQUESTS_AT_ONCE = 16
 
 
-def map_ahead(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int = 0
-) -> Iterator[Result]:
-    """Like `map`, on threads. Unlike `Executor.map`, it starts only `ahead` items more than it has threads."""
-    running: deque[Future[Result]] = deque()
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Like `map`, on threads. Each takes the next item only when it is free, so no more items than threads are alive.
+
+    The threads run at most twice their number of results ahead of the caller.
+    """
+    remaining, lock = iter(items), threading.Lock()
+    results: deque[Future[Result]] = deque()
+
+    def take_one() -> bool:
+        result: Future[Result] = Future()
+        try:
+            with lock:
+                taken = list(islice(remaining, 1))
+                if taken:
+                    results.append(result)
+        except BaseException as error:
+            result.set_exception(error)
+            results.append(result)
+            return True
+        if not taken:
+            return False
+        try:
+            result.set_result(function(taken.pop()))
+        except BaseException as error:
+            result.set_exception(error)
+        return True
+
     pool = ThreadPoolExecutor(threads)
     try:
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > threads + ahead:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        turns = deque(pool.submit(take_one) for _ in range(2 * threads))
+        while turns:
+            if turns.popleft().result():
+                turns.append(pool.submit(take_one))
+                yield results.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -33,37 +54,6 @@ def map_ahead(
 def map_requests(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """For calls that mostly wait on storage."""
     listed = list(items)
-    return list(map(function, listed) if len(listed) < 2 else map_ahead(function, listed, REQUESTS_AT_ONCE))
-
-
-def map_pulling(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int, until: Callable[[], bool] = lambda: False
-) -> list[Result]:
-    """Like `map`, on threads that each take the next item when they are free, so only that many items are alive.
-
-    After the first item, no more are taken once `until()` is true.
-    """
-    remaining, lock, stopped = iter(items), threading.Lock(), threading.Event()
-    results: dict[int, Result] = {}
-    taken = 0
-
-    def work() -> None:
-        nonlocal taken
-        try:
-            while True:
-                with lock:
-                    item = [] if stopped.is_set() or (taken and until()) else list(islice(remaining, 1))
-                    index, taken = taken, taken + 1
-                if not item:
-                    return
-                results[index] = function(item.pop())
-        finally:
-            stopped.set()
-
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            for worker in [pool.submit(work) for _ in range(threads)]:
-                worker.result()
-        finally:
-            stopped.set()
-    return [results[index] for index in sorted(results)]
+    if len(listed) < 2:
+        return list(map(function, listed))
+    return list(map_ahead(function, listed, min(len(listed), REQUESTS_AT_ONCE)))

@@ -1,7 +1,7 @@
 """UTC hours and days: how users write them, and how folders and Dagster name them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
@@ -32,6 +32,9 @@ class Hour:
 
     def __add__(self, hours: int) -> Self:
         return type(self)(self.start + hours * ONE_HOUR)
+
+    def __sub__(self, other: Self) -> int:
+        return (self.start - other.start) // ONE_HOUR
 
     def __str__(self) -> str:
         return f"{self.day}T{self.start:%H}"
@@ -150,6 +153,12 @@ class HourRange:
         return cls.between(period, period)
 
     @classmethod
+    def spanning(cls, periods: Iterable[Period]) -> Self:
+        """From the first of one or more periods to the last."""
+        in_order = sorted(periods, key=str)
+        return cls.between(in_order[0], in_order[-1])
+
+    @classmethod
     def latest(cls, duration: str) -> Self:
         """The hours of the last `duration`, of which the running hour is one."""
         count, rest = divmod(parse_duration(duration), ONE_HOUR)
@@ -170,10 +179,40 @@ class HourRange:
 
     @cached_property
     def _bounds(self) -> tuple[str, str]:
-        return str(self.first or ""), str(self.last or "~")
+        return self.names()
+
+    def names(self, daily: bool = False) -> tuple[str, str]:
+        """Bounds for comparing with the names of hours, or of days."""
+        first, last = (hour and (hour.day if daily else hour) for hour in (self.first, self.last))
+        return str(first or ""), str(last or "~")
+
+    def folders(self, daily: bool = False) -> tuple[str, str]:
+        """Bounds for comparing with the folders below a team's."""
+        first, last = (f"dt={name.replace('T', '/hr=')}" for name in self.names(daily))
+        return first, last
+
+    def covers(self, other: "HourRange") -> bool:
+        return self._bounds[0] <= other._bounds[0] and other._bounds[1] <= self._bounds[1]
+
+    def overlaps(self, other: "HourRange") -> bool:
+        return self._bounds[0] <= other._bounds[1] and other._bounds[0] <= self._bounds[1]
+
+    def __str__(self) -> str:
+        return str(self.first) if self.first == self.last else f"{self.first or 'the start'} to {self.last or 'now'}"
 
     def __iter__(self) -> Iterator[Hour]:
         if self.first is None or self.last is None:
             raise ValueError("an open range has no list of hours")
         first = self.first
-        return (first + offset for offset in range((self.last.start - first.start) // ONE_HOUR + 1))
+        return (first + offset for offset in range(self.last - first + 1))
+
+
+def joined_ranges(ranges: Iterable[HourRange]) -> list[HourRange]:
+    """The fewest closed ranges that hold the same hours."""
+    joined: list[tuple[Hour, Hour]] = []
+    for first, last in sorted((hours.first, hours.last) for hours in ranges if hours.first and hours.last):
+        if joined and first <= joined[-1][1] + 1:
+            joined[-1] = joined[-1][0], max(last, joined[-1][1])
+        else:
+            joined.append((first, last))
+    return [HourRange(first, last) for first, last in joined]

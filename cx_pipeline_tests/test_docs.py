@@ -14,7 +14,7 @@ import pytest
 import cx_pipeline as cx
 from cx_pipeline.demo.archive import write_sample
 from cx_pipeline.hours import parse_hour
-from cx_pipeline.pipeline.tables import derivations
+from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.storage import open_store
 
@@ -93,7 +93,7 @@ def exports_world(page, demo, bucket_named):
     Path("producer").write_text(f"#!/bin/sh\necho '{json.dumps(headers | order | {'metadata': headers})}'\n")
     Path("producer").chmod(0o755)
     yield
-    assert "orders" in [table.name for table in derivations(cx.load_settings())]
+    assert "orders" in [table.name for table in downstream_tables(cx.load_settings())]
     assert not list(open_store("s3://extracts").files("orders_state/rejects"))
 
 
@@ -149,7 +149,7 @@ def test_programs_run(page, text):
 @each_block("toml")
 def test_settings_examples_load(page, text):
     SETTINGS.write_text(text, encoding="utf-8")
-    assert "severity_by_application" in [table.name for table in derivations(cx.load_settings())]
+    assert "severity_by_application" in [table.name for table in downstream_tables(cx.load_settings())]
 
 
 def test_every_top_level_setting_is_documented():

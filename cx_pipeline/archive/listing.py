@@ -1,20 +1,23 @@
 """Finds the archive's teams, hours and files."""
 
 import re
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Self
 
 from cx_pipeline.concurrency import map_requests
 from cx_pipeline.errors import NoArchiveError, UsageError
-from cx_pipeline.hours import Day, Hour, HourRange, Period, parse_hour, parse_period, partition_folder
+from cx_pipeline.hours import Day, Hour, HourRange, parse_hour, parse_period, partition_folder
 from cx_pipeline.storage import Store, StoredFile
 
 COLUMNS = {"metadata": "src_obj__event_metadata", "labels": "src_obj__event_labels", "data": "src_obj__user_data"}
 """The archive's column for each root of a field path."""
 
 _USUAL_PREFIXES = ("", "parquet/v1", "cx/parquet/v1")
+_LONGEST_SINGLE_LISTING = 48  # hours
 _DATA_KEY = re.compile(r"team_id=[^/]+/dt=(\d{4}-\d\d-\d\d)/hr=(\d\d)/[^/_.][^/]*\.parquet")
 
 
@@ -42,25 +45,8 @@ class Archive:
         """With the teams of this moment."""
         return self.find(self.store)
 
-    def files(self, hour: Hour) -> list[StoredFile]:
-        """The hour's data files in every team, by key."""
-        return self.files_by_hour([hour]).get(hour, [])
-
-    def files_by_hour(self, periods: Iterable[Period]) -> dict[Hour, list[StoredFile]]:
-        """One listing for each team and period. Hours with no data file are left out."""
-        return self.list_folders(partition_folder(team, period) for period in periods for team in self.teams)
-
     def list_folders(self, folders: Iterable[str]) -> dict[Hour, list[StoredFile]]:
-        found: dict[tuple[str, ...], list[StoredFile]] = defaultdict(list)
-        for files in map_requests(lambda folder: list(self.store.files(folder)), folders):
-            for file in files:
-                if match := _DATA_KEY.fullmatch(file.key):
-                    found[match.groups()].append(file)
-        hours = {}
-        for (day, hour), files in found.items():
-            with suppress(UsageError):  # a folder such as hr=99 belongs to no hour
-                hours[parse_hour(f"{day}T{hour}")] = sorted(files, key=lambda file: file.key)
-        return hours
+        return _by_hour(map_requests(lambda folder: list(self.store.files(folder)), folders))
 
     def days(self) -> Mapping[Day, list[str]]:
         """Each day that has a folder, with its teams. Oldest first."""
@@ -74,10 +60,39 @@ class Archive:
         return dict(sorted(teams_of.items()))
 
     def files_in(self, hours: HourRange) -> dict[Hour, list[StoredFile]]:
-        """Lists only the folders in range: whole days where it can, and single hours at the ends."""
-        folders = []
-        for day, teams in self.days().items():
-            in_range = [hour for hour in day.hours if hour in hours]
-            periods: list[Period] = [day] if len(in_range) > 2 else [*in_range]
-            folders += [partition_folder(team, period) for period in periods for team in teams]
-        return {hour: files for hour, files in sorted(self.list_folders(folders).items()) if hour in hours}
+        """The data files of each hour in range that has any. A long range is listed day by day, side by side."""
+        if hours.first and hours.last and hours.last <= hours.first + _LONGEST_SINGLE_LISTING:
+            return _by_hour(map_requests(lambda team: list(self._team_files(team, hours)), self.teams))
+        days = [partition_folder(team, day) for day, teams in self.days().items() if day in hours for team in teams]
+        return {hour: files for hour, files in self.list_folders(days).items() if hour in hours}
+
+    def try_files_in(self, hours: HourRange, most: int | None, deadline: float) -> dict[Hour, list[StoredFile]] | None:
+        """Like `files_in`, in one listing for each team. None once a team has over `most` files, or time is up."""
+
+        def list_team(team: str) -> list[StoredFile] | None:
+            files: list[StoredFile] = []
+            listing = self._team_files(team, hours)
+            while time.monotonic() < deadline and (most is None or len(files) <= most):
+                if (file := next(listing, None)) is None:
+                    return files
+                files.append(file)
+            return None
+
+        listings = map_requests(list_team, self.teams)
+        return None if None in listings else _by_hour(filter(None, listings))
+
+    def _team_files(self, team: str, hours: HourRange) -> Iterator[StoredFile]:
+        return self.store.files_between(f"team_id={team}", *hours.folders())
+
+
+def _by_hour(listings: Iterable[list[StoredFile]]) -> dict[Hour, list[StoredFile]]:
+    """Oldest hour first, and each hour's files by key."""
+    found: dict[tuple[str, ...], list[StoredFile]] = defaultdict(list)
+    for file in chain.from_iterable(listings):
+        if match := _DATA_KEY.fullmatch(file.key):
+            found[match.groups()].append(file)
+    hours = {}
+    for (day, hour), files in sorted(found.items()):
+        with suppress(UsageError):  # a folder such as hr=99 belongs to no hour
+            hours[parse_hour(f"{day}T{hour}")] = sorted(files, key=lambda file: file.key)
+    return hours

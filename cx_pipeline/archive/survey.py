@@ -8,8 +8,10 @@ from cx_pipeline.archive.listing import Archive
 from cx_pipeline.archive.reading import ArchiveReader
 from cx_pipeline.errors import NoArchiveError, StorageError, UnreadableFileError
 from cx_pipeline.hours import Day, partition_folder
+from cx_pipeline.settings.model import HOURS_PER_RUN
 from cx_pipeline.storage import Store, StoredFile
 
+_BYTES_PER_RUN = 6 * 10**9  # a quarter of an hour on one core, for the slowest kind of logs
 _DAYS_MEASURED = 7
 _FILES_TRIED = 3
 _FOLDERS_SEARCHED = 100
@@ -23,6 +25,12 @@ class Survey:
     bytes: int
     estimated: bool
     """The files and bytes are scaled up from a few days."""
+    largest_hour: int
+    """In bytes, of the hours that were listed."""
+
+    @property
+    def hours_per_run(self) -> int:
+        return max(1, min(HOURS_PER_RUN, _BYTES_PER_RUN // max(1, self.largest_hour)))
 
 
 def locate(location: Store) -> Archive:
@@ -68,7 +76,12 @@ def survey(archive: Archive) -> Survey:
     _read_one(archive, sorted(files, key=lambda file: (file.cold, not file.size, file.size))[:_FILES_TRIED])
     scale = len(days) / len(measured)
     return Survey(
-        days[0], days[-1], round(len(files) * scale), round(sum(file.size for file in files) * scale), scale > 1
+        days[0],
+        days[-1],
+        round(len(files) * scale),
+        round(sum(file.size for file in files) * scale),
+        scale > 1,
+        max(sum(file.size for file in files) for files in listed.values()),
     )
 
 

@@ -83,7 +83,7 @@ def with_projection(raw: CatalogTable, archive: Archive) -> CatalogTable:
 def delta_table(name: str, table: Table) -> CatalogTable:
     """Its partitions are in its log, so to Glue they are columns like any other."""
     snapshot = table.open()
-    columns = spelt_columns(fields_of(pa.schema(snapshot.delta.schema().to_arrow()))) if snapshot else _UNBUILT_COLUMNS
+    columns = spelt_columns(fields_of(pa.schema(snapshot.delta_schema.to_arrow()))) if snapshot else _UNBUILT_COLUMNS
     return CatalogTable(name, table.store.url, delta_format(table.store.url), columns)
 
 

@@ -43,7 +43,7 @@ def ddl(
     if projection and hours != HourRange():
         raise UsageError("A projection covers every hour. Give either --projection or a range.")
     projected = hours == HourRange() if projection is None else projection
-    for statement in catalog_ddl(_pipeline(settings, database), hours, teams, projected, notice):
+    for statement in catalog_ddl(_context(settings, database), hours, teams, projected, notice):
         print(statement, end="\n\n")
 
 
@@ -62,7 +62,7 @@ def sync(
     from cx_pipeline.catalog.registrar import raise_failures
     from cx_pipeline.pipeline.glue import sync_catalog
 
-    changes = sync_catalog(_pipeline(settings, database), hours, teams, dry_run=dry_run)
+    changes = sync_catalog(_context(settings, database), hours, teams, dry_run=dry_run)
     rows = (
         (change.table, change.action, len(change.columns_added), change.partitions_added, " ".join(change.notes))
         for change in changes
@@ -73,7 +73,7 @@ def sync(
     raise_failures(changes)
 
 
-def _pipeline(settings: Settings, database: str | None) -> "RunContext":
+def _context(settings: Settings, database: str | None) -> "RunContext":
     from cx_pipeline.run_context import RunContext
 
     try:

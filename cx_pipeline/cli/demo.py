@@ -11,7 +11,7 @@ import typer
 from cx_pipeline.cli.options import Format, FormatOption
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.cli.run import execute
-from cx_pipeline.hours import Hour
+from cx_pipeline.hours import Hour, HourRange
 from cx_pipeline.settings.loading import DEMO_FOLDER, demo_settings
 from cx_pipeline.storage import open_store
 
@@ -23,7 +23,7 @@ def demo(output_format: FormatOption = Format.TABLE) -> None:
     from cx_pipeline.cli.workers import LOCAL_DAGSTER_HOME
     from cx_pipeline.demo.archive import TRACE_ID, write_sample
     from cx_pipeline.fields.fixed_columns import SEVERITIES
-    from cx_pipeline.pipeline.tables import derivations
+    from cx_pipeline.pipeline.backlog import find_backlog
     from cx_pipeline.query.scan import scan
 
     hours = write_sample(open_store(str(demo_settings(Path(DEMO_FOLDER)).source)), Hour.running() + -1)
@@ -31,8 +31,7 @@ def demo(output_format: FormatOption = Format.TABLE) -> None:
     notice(f"A sample archive from {hours[0]} to {hours[-1]} is in {DEMO_FOLDER}/archive. Building it through Dagster.")
     if not os.environ.get("DAGSTER_HOME") and not LOCAL_DAGSTER_HOME.exists():
         open_store(str(LOCAL_DAGSTER_HOME)).write("dagster.yaml", b"telemetry: {enabled: false}\n")
-    days = sorted({hour.day for hour in hours}) if any(table.daily for table in derivations(settings)) else []
-    if any(outcome.errors for outcome in execute(settings, hours, days)):
+    if any(outcome.errors for outcome in execute(settings, find_backlog(settings, HourRange(), force=False))):
         raise typer.Exit(1)
 
     counts = (

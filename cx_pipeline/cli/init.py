@@ -43,17 +43,18 @@ def init(
             source=Location(archive.store.url),
             lake=Location.resolve(lake, Path.cwd()) if lake else Location.resolve(DEFAULT_LAKE, file.parent),
             start=found.first_day.date,
+            hours_per_run=found.hours_per_run,
             source_s3=source_s3,
             lake_s3=S3Connection(profile=lake_profile or profile, endpoint_url=endpoint_url),
         )
     except ValueError as error:
         raise SettingsError(f"{str(error).rstrip('.')}.") from None
-    pipeline = RunContext(settings)
-    pipeline.claim_lake()
+    context = RunContext(settings)
+    context.claim_lake()
     probe = f"_probe-{secrets.token_hex(4)}"
-    pipeline.lake.store.write(probe, b"")
-    pipeline.lake.store.read(probe)
-    pipeline.lake.store.delete([probe])
+    context.lake.store.write(probe, b"")
+    context.lake.store.read(probe)
+    context.lake.store.delete([probe])
     open_store(str(file.parent)).write(file.name, settings_text(settings, file.parent).encode())
 
     about = "about " if found.estimated else ""

@@ -1,6 +1,7 @@
 """Prints rows to stdout and notices to stderr. Log text stays text in every format."""
 
 import csv
+import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,17 @@ _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 def notice(message: str) -> None:
     print("\n".join(map(for_terminal, message.split("\n"))), file=sys.stderr)
+
+
+class NoticeHandler(logging.Handler):
+    """Shows our log on stderr: its warnings, and with `verbose` each stage too."""
+
+    def __init__(self, verbose: bool) -> None:
+        super().__init__(logging.INFO if verbose else logging.WARNING)
+        self.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(self.format(record))
 
 
 def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], output_format: Format) -> None:

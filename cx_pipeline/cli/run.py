@@ -1,54 +1,44 @@
 """`cx-pipeline run`."""
 
+import math
 import os
 import time
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cx_pipeline.cli.options import (
-    ConfigOption,
-    Format,
-    FormatOption,
-    FromOption,
-    LakeOption,
-    LastOption,
-    SourceOption,
-    ToOption,
-    chosen_range,
-    chosen_settings,
-)
+from cx_pipeline.cli.options import Format, FormatOption, Hours, RequiredSettings, with_shared_options
 from cx_pipeline.cli.output import notice, print_rows
-from cx_pipeline.hours import Hour, Period
+from cx_pipeline.hours import Hour
 from cx_pipeline.settings.model import Settings
 
 if TYPE_CHECKING:
-    from cx_pipeline.results import RunOutcome
+    from cx_pipeline.pipeline.backlog import Backlog, RunOutcome
 
 _MOST_DEFAULT_JOBS = 4
+# A process takes seconds to start.
+_HOURS_WORTH_A_PROCESS = 24
+_BYTES_WORTH_A_PROCESS = 128 << 20
 
 
+@with_shared_options
 def run(
-    start: FromOption = None,
-    end: ToOption = None,
-    last: LastOption = None,
+    *,
+    hours: Hours,
     force: Annotated[bool, typer.Option("--force", help="Read every file again, even in built hours.")] = False,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Hours to build at once. Each takes up to 1 GB.")] = None,
-    config: ConfigOption = None,
-    source: SourceOption = None,
-    lake: LakeOption = None,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Runs at once. Each takes up to 1 GB.")] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log each stage to stderr.")] = False,
+    settings: RequiredSettings,
     output_format: FormatOption = Format.TABLE,
 ) -> None:
     """Build every table for a range of hours; with no range, for the whole archive."""
-    hours, settings = chosen_range(start, end, last), chosen_settings(config, source, lake)
-    from cx_pipeline.pipeline.backlog import plan_range
+    from cx_pipeline.pipeline.backlog import find_backlog
 
     started = time.perf_counter()
-    plan = plan_range(settings, hours, force)
-    for message in plan.notices:
+    backlog = find_backlog(settings, hours, force)
+    for message in backlog.notices:
         notice(message)
-    outcomes = execute(settings, plan.hours, plan.days, jobs, force)
+    outcomes = execute(settings, backlog, jobs, force, verbose)
     built = [outcome for outcome in outcomes if isinstance(outcome.period, Hour) and not outcome.errors]
     failed = [outcome for outcome in outcomes if outcome.errors]
     rows = [
@@ -60,7 +50,7 @@ def run(
         print_rows(["hour", "state", "events", "seconds"], rows, output_format)
     summary = (
         f"Hours built: {len(built):,}, with {sum(outcome.events for outcome in built):,} events. "
-        f"Already built: {plan.already_built:,}. Failed: {len(failed):,}. Took {time.perf_counter() - started:.1f} s."
+        f"Already built: {len(backlog.built):,}. Failed: {len(failed):,}. Took {time.perf_counter() - started:.1f} s."
     )
     (print if output_format is Format.TABLE else notice)(summary)
     if failed:
@@ -68,9 +58,10 @@ def run(
 
 
 def execute(
-    settings: Settings, hours: Sequence[Period], days: Sequence[Period], jobs: int | None = None, force: bool = False
+    settings: Settings, backlog: "Backlog", jobs: int | None = None, force: bool = False, verbose: bool = False
 ) -> list["RunOutcome"]:
     """Runs the hours and then the days through Dagster, with a progress bar. Problems are told as they come."""
+    hours, days = backlog.hours, backlog.days
     if not hours and not days:
         return []
     from rich.console import Console
@@ -78,14 +69,17 @@ def execute(
 
     from cx_pipeline.cli.workers import Workers
 
-    processes = max(1, min(len(hours), jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS)))
+    worthwhile = max(len(hours) // _HOURS_WORTH_A_PROCESS, sum(hours.values()) // _BYTES_WORTH_A_PROCESS)
+    processes = max(1, min(len(hours), jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS, worthwhile)))
+    share = math.ceil(len(hours) / processes) if processes > 1 else settings.hours_per_run
+    stages = backlog.hour_ranges(min(settings.hours_per_run, share)), backlog.day_ranges()
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     outcomes = []
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Building", total=len(hours) + len(days))
-        with Workers(settings, processes, force) as workers:
-            for outcome in (outcome for periods in (hours, days) for outcome in workers.run(periods)):
+        with Workers(settings, processes, force, verbose) as workers:
+            for outcome in (outcome for ranges in stages for outcome in workers.run(ranges)):
                 outcomes.append(outcome)
                 progress.advance(task)
                 for label, messages in ("Error", outcome.errors), ("Warning", outcome.warnings):

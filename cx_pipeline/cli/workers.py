@@ -7,12 +7,15 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cx_pipeline.cli.output import NoticeHandler
 from cx_pipeline.collector import quick_process
 from cx_pipeline.hours import Period
-from cx_pipeline.results import RunOutcome
+from cx_pipeline.logs import logging_to
+from cx_pipeline.pipeline.backlog import RunOutcome
 from cx_pipeline.settings.model import Settings
 
 if TYPE_CHECKING:
@@ -24,6 +27,7 @@ LOCAL_DAGSTER_HOME = Path(".dagster")
 
 _executors: list["Executor"] = []
 """In a worker process, its one executor."""
+_process_stack = ExitStack()
 
 
 def dagster_home() -> Path | None:
@@ -33,32 +37,35 @@ def dagster_home() -> Path | None:
 
 
 class Workers(ExitStack):
-    def __init__(self, settings: Settings, processes: int, force: bool) -> None:
+    def __init__(self, settings: Settings, processes: int, force: bool, verbose: bool) -> None:
         super().__init__()
         arguments = settings, dagster_home(), force
         self._pool = None
         if processes == 1:
+            self.enter_context(logging_to(NoticeHandler(verbose)))
             self._executor = self.enter_context(closing(_new_executor(*arguments)))
             return
         # Never fork: Polars and deltalake have threads.
         context = multiprocessing.get_context("spawn")
-        self._pool = ProcessPoolExecutor(processes, context, _start_worker, (context.Lock(), *arguments))
+        self._pool = ProcessPoolExecutor(processes, context, _start_worker, (context.Lock(), verbose, *arguments))
         self.callback(self._pool.shutdown, cancel_futures=True)
 
-    def run(self, periods: Sequence[Period]) -> Iterator[RunOutcome]:
-        """Outcomes come as the runs end. One that fails does not stop the others."""
+    def run(self, ranges: Sequence[Sequence[Period]]) -> Iterator[RunOutcome]:
+        """One run for each range. Outcomes come as the runs end, and one that fails does not stop the others."""
         if self._pool is None:
-            yield from map(self._executor.run, periods)
+            yield from chain.from_iterable(map(self._executor.run, ranges))
             return
         died = ["A worker process died, perhaps for lack of memory. Run again, with fewer --jobs."]
         try:
-            futures = {self._pool.submit(_run_in_worker, period): period for period in periods}
+            futures = {self._pool.submit(_run_in_worker, periods): periods for periods in ranges}
         except BrokenExecutor:
-            yield from (RunOutcome(period, errors=died) for period in periods)
+            yield from (RunOutcome(period, errors=died) for periods in ranges for period in periods)
             return
         for future in as_completed(futures):
-            broken = isinstance(future.exception(), BrokenExecutor)
-            yield RunOutcome(futures[future], errors=died) if broken else future.result()
+            if isinstance(future.exception(), BrokenExecutor):
+                yield from (RunOutcome(period, errors=died) for period in futures[future])
+            else:
+                yield from future.result()
 
 
 def _new_executor(settings: Settings, home: Path | None, force: bool) -> "Executor":
@@ -67,10 +74,11 @@ def _new_executor(settings: Settings, home: Path | None, force: bool) -> "Execut
     return Executor(settings, home, force)
 
 
-def _start_worker(lock: "Lock", settings: Settings, home: Path | None, force: bool) -> None:
+def _start_worker(lock: "Lock", verbose: bool, settings: Settings, home: Path | None, force: bool) -> None:
     quick_process()
     import cx_pipeline.defs.executing  # noqa: F401  (the slow part, so outside the lock)
 
+    _process_stack.enter_context(logging_to(NoticeHandler(verbose)))
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with lock:  # the first to open a Dagster home creates its tables
         _executors.append(_new_executor(settings, home, force))
@@ -82,5 +90,5 @@ def _end_with_parent() -> None:
         os.kill(os.getpid(), signal.SIGKILL)  # safe at any moment: an hour changes in one commit
 
 
-def _run_in_worker(period: Period) -> RunOutcome:
-    return _executors[0].run(period)
+def _run_in_worker(periods: Sequence[Period]) -> list[RunOutcome]:
+    return _executors[0].run(periods)

@@ -1,36 +1,30 @@
-"""The raw archive, `events`, and an asset for each derived table."""
+"""The raw archive, and an asset for each table.
+
+All hourly tables are one step, and so are all daily ones. In a run over a range, that lets a bad hour fail alone: with
+a step for each table, Dagster would skip the steps downstream for every hour.
+"""
 
 import warnings
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from typing import Any
 
 import dagster as dg
-from dagster_aws.s3 import S3Resource
 from pydantic import Field
 
 from cx_pipeline.archive.listing import COLUMNS
-from cx_pipeline.defs.checks import check_results, check_specs
-from cx_pipeline.defs.failures import as_failure
-from cx_pipeline.defs.metadata import (
-    Metadata,
-    build_metadata,
-    derived_metadata,
-    events_metadata,
-    published_metadata,
-)
 from cx_pipeline.defs.partitions import daily_partitions, hourly_partitions
-from cx_pipeline.defs.resources import connect
-from cx_pipeline.derived.build import build_derived
-from cx_pipeline.derived.table import DerivedTable
-from cx_pipeline.events.build import flatten_hour
-from cx_pipeline.events.checks import EVENTS_CHECKS
-from cx_pipeline.hours import HourRange, parse_period
-from cx_pipeline.lake.read import read_table, select
-from cx_pipeline.results import BuildResult, Check
-from cx_pipeline.run_context import EVENTS, RAW, RunContext
+from cx_pipeline.defs.reporting import GLUE_CATALOG, Event, RunReport
+from cx_pipeline.defs.resources import PIPELINE, working
+from cx_pipeline.derived.table import DownstreamTable
+from cx_pipeline.events.table import EVENTS_TABLE
+from cx_pipeline.hours import parse_period
+from cx_pipeline.pipeline.build import build_periods
+from cx_pipeline.run_context import RAW
 from cx_pipeline.settings.model import Settings
+from cx_pipeline.table_spec import TableSpec
 
-Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
+_DAYS_PER_RUN = 31
 
 
 class BuildConfig(dg.Config):
@@ -51,73 +45,75 @@ def raw_archive(settings: Settings) -> dg.AssetSpec:
     )
 
 
-def events_asset(settings: Settings) -> dg.AssetsDefinition:
-    partitions = hourly_partitions(settings)
-
-    @dg.asset(
-        name=EVENTS,
-        description="One row for each archive row in the hour, with every JSON value in a typed column or `overflow`.",
-        deps=[RAW],
-        group_name="events",
-        kinds={"polars", "deltalake"},
-        partitions_def=partitions,
-        check_specs=check_specs(EVENTS, EVENTS_CHECKS, partitions),
-        freshness_policy=dg.FreshnessPolicy.time_window(
-            fail_window=timedelta(hours=3), warn_window=timedelta(minutes=90)
-        ),
-    )
-    def events(
-        context: dg.AssetExecutionContext, config: BuildConfig, cx_source_s3: S3Resource, cx_lake_s3: S3Resource
-    ) -> Results:
-        pipeline = connect(settings, cx_source_s3, cx_lake_s3)
-        with as_failure():
-            result = flatten_hour(pipeline.settings, context.partition_key, force=config.force)
-            metadata = read_table(pipeline.events, HourRange.of(result.period), events_metadata)
-            yield from _results(pipeline, result, metadata, EVENTS_CHECKS)
-
-    return events
+def hourly_assets(settings: Settings, downstream: Sequence[DownstreamTable]) -> dg.AssetsDefinition:
+    tables: list[TableSpec[Any]] = [EVENTS_TABLE, *(table for table in downstream if not table.daily)]
+    freshness = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=3), warn_window=timedelta(minutes=90))
+    specs = [_spec(EVENTS_TABLE, freshness_policy=freshness), *map(_spec, tables[1:])]
+    if database := settings.catalog.glue_database:
+        description = (
+            f"One table in the Glue database `{database}` for the archive, each lake table and each export, "
+            "with the hour's partitions."
+        )
+        specs.append(
+            dg.AssetSpec(
+                GLUE_CATALOG, deps=specs, description=description, group_name="catalog", kinds={"aws", "athena"}
+            )
+        )
+    return _step(tables, specs, hourly_partitions(settings), settings.hours_per_run)
 
 
-def derived_asset(settings: Settings, derivation: DerivedTable) -> dg.AssetsDefinition:
-    partitions = daily_partitions(settings) if derivation.daily else hourly_partitions(settings)
-    mapping = _hours_so_far() if derivation.daily else None
-
-    @dg.asset(
-        name=derivation.name,
-        description=derivation.description,
-        deps=[dg.AssetDep(derivation.upstream, partition_mapping=mapping)],
-        group_name=derivation.group,
-        kinds=set(derivation.kinds),
-        partitions_def=partitions,
-        check_specs=check_specs(derivation.name, derivation.checks, partitions),
-        code_version=derivation.digest,
-    )
-    def derived(
-        context: dg.AssetExecutionContext, config: BuildConfig, cx_source_s3: S3Resource, cx_lake_s3: S3Resource
-    ) -> Results:
-        pipeline, period = connect(settings, cx_source_s3, cx_lake_s3), parse_period(context.partition_key)
-        with as_failure():
-            result = derivation.reported(build_derived(pipeline, derivation, period, force=config.force))
-            metadata = _described(pipeline, derivation, HourRange.of(period))
-            yield from _results(pipeline, result, metadata, derivation.checks)
-
-    return derived
-
-
-def _hours_so_far() -> dg.TimeWindowPartitionMapping:
-    """A day is built from the hours that it has so far."""
+def daily_assets(settings: Settings, downstream: Sequence[DownstreamTable]) -> dg.AssetsDefinition:
+    tables = [table for table in downstream if table.daily]
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
-        return dg.TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True)
+        hours_so_far = dg.TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True)
+    return _step(tables, [_spec(table, hours_so_far) for table in tables], daily_partitions(settings), _DAYS_PER_RUN)
 
 
-def _described(pipeline: RunContext, derivation: DerivedTable, hours: HourRange) -> Metadata:
-    if published := derivation.published(pipeline):
-        return published_metadata(derivation.name, published)
-    upstream = select(pipeline.lake.table(derivation.upstream), hours)
-    return read_table(derivation.table(pipeline), hours, lambda rows: derived_metadata(rows, derivation, upstream))
+def _spec(table: TableSpec[Any], mapping: dg.PartitionMapping | None = None, **options: Any) -> dg.AssetSpec:
+    return dg.AssetSpec(
+        table.name,
+        description=table.description,
+        deps=[dg.AssetDep(table.upstream, partition_mapping=mapping)],
+        group_name=table.group,
+        kinds=set(table.kinds),
+        code_version=table.digest if isinstance(table, DownstreamTable) else None,
+        **options,
+    )
 
 
-def _results(pipeline: RunContext, result: BuildResult, metadata: Metadata, checks: Sequence[Check]) -> Results:
-    version = dg.DataVersion(f"{result.token:016x}")
-    yield dg.MaterializeResult(metadata=build_metadata(result) | metadata, data_version=version)
-    yield from check_results(pipeline, result, checks)
+def _step(
+    tables: Sequence[TableSpec[Any]], specs: list[dg.AssetSpec], partitions: dg.PartitionsDefinition, per_run: int
+) -> dg.AssetsDefinition:
+    """It is named after its first table."""
+
+    def build(context: dg.AssetExecutionContext, config: BuildConfig) -> Iterator[Event]:
+        periods = list(map(parse_period, context.partition_keys))
+        selected = [table for table in tables if dg.AssetKey(table.name) in context.selected_asset_keys]
+        with working(context) as run:
+            report = RunReport(context, run)
+            for table, outcomes in build_periods(run, selected, periods, config.force):
+                yield from report.built(table, outcomes)
+            for table in tables:
+                if table not in selected:
+                    yield from report.checked(table, periods)
+            if dg.AssetKey(GLUE_CATALOG) in context.selected_asset_keys:
+                yield from report.registered(periods)
+            yield from report.end([spec.key for spec in specs])
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dg.PreviewWarning)  # a check result for each partition
+        warnings.simplefilter("ignore", dg.BetaWarning)  # the backfill policy
+        checks = [
+            dg.AssetCheckSpec(check.name, asset=table.name, description=check.description, partitions_def=partitions)
+            for table in tables
+            for check in table.checks
+        ]
+        return dg.multi_asset(
+            name=tables[0].name,
+            specs=specs,
+            check_specs=checks,
+            partitions_def=partitions,
+            backfill_policy=dg.BackfillPolicy.multi_run(per_run),
+            can_subset=True,
+            required_resource_keys={PIPELINE},
+        )(build)

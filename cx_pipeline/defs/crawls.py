@@ -1,27 +1,31 @@
 """An asset, a job and perhaps a schedule for each crawl in the settings."""
 
-import dagster as dg
-from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
-from dagster_aws.s3 import S3Resource
+from typing import TYPE_CHECKING
 
-from cx_pipeline.catalog.registrar import raise_failures
-from cx_pipeline.crawler.crawl import run_crawl
-from cx_pipeline.crawler.found import FoundTable
-from cx_pipeline.defs.catalog import change_metadata
-from cx_pipeline.defs.failures import as_failure
-from cx_pipeline.defs.jobs import build_job
-from cx_pipeline.defs.metadata import Metadata
-from cx_pipeline.defs.resources import connect
+import dagster as dg
+
+from cx_pipeline.defs.metadata import Metadata, change_metadata
+from cx_pipeline.defs.resources import PIPELINE, working
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.plain_text import for_markdown
 from cx_pipeline.settings.crawls import CrawlSettings
-from cx_pipeline.settings.model import Settings
+
+if TYPE_CHECKING:
+    from cx_pipeline.crawler.found import FoundTable
 
 _MOST_TABLES_SHOWN = 100
 _MOST_COLUMNS_SHOWN = 50
 
 
-def crawl_asset(settings: Settings, crawl: CrawlSettings) -> dg.AssetsDefinition:
+def crawl_definitions(crawl: CrawlSettings) -> dg.Definitions:
+    asset, name = _asset(crawl), f"crawl_{crawl.name}"
+    job = dg.define_asset_job(
+        name, selection=[asset], description=f"Runs the crawl {crawl.name}.", executor_def=dg.in_process_executor
+    )
+    return dg.Definitions(assets=[asset], jobs=[job], schedules=[_schedule(crawl, name)] if crawl.schedule else [])
+
+
+def _asset(crawl: CrawlSettings) -> dg.AssetsDefinition:
     registered = f", registered in the Glue database `{crawl.glue_database}`" if crawl.glue_database else ""
 
     @dg.asset(
@@ -30,10 +34,15 @@ def crawl_asset(settings: Settings, crawl: CrawlSettings) -> dg.AssetsDefinition
         group_name="crawls",
         kinds={"aws", "athena"} if crawl.glue_database else None,
         metadata={"dagster/uri": str(crawl.location)},
+        required_resource_keys={PIPELINE},
     )
-    def crawled(cx_source_s3: S3Resource, cx_lake_s3: S3Resource) -> dg.MaterializeResult[None]:
-        with as_failure():
-            tables = run_crawl(connect(settings, cx_source_s3, cx_lake_s3).settings, crawl)
+    def crawled(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+        # Imported here, since every run loads the definitions and few of them crawl.
+        from cx_pipeline.catalog.registrar import raise_failures
+        from cx_pipeline.crawler.crawl import run_crawl
+
+        with working(context) as run:
+            tables = run_crawl(run.settings, crawl)
             raise_failures(changes := [found.change for found in tables if found.change])
         known = sum(found.is_known for found in tables)
         schemas = dg.MetadataValue.md("\n\n".join(map(_summary, tables[:_MOST_TABLES_SHOWN])))
@@ -43,15 +52,11 @@ def crawl_asset(settings: Settings, crawl: CrawlSettings) -> dg.AssetsDefinition
     return crawled
 
 
-def crawl_job(crawl: CrawlSettings, asset: dg.AssetsDefinition) -> UnresolvedAssetJobDefinition:
-    return build_job(_job_name(crawl), [asset], f"Runs the crawl {crawl.name}.")
-
-
-def crawl_schedule(crawl: CrawlSettings) -> dg.ScheduleDefinition:
+def _schedule(crawl: CrawlSettings, job_name: str) -> dg.ScheduleDefinition:
     try:
         return dg.ScheduleDefinition(
-            name=f"{_job_name(crawl)}_schedule",
-            job_name=_job_name(crawl),
+            name=f"{job_name}_schedule",
+            job_name=job_name,
             cron_schedule=crawl.schedule,
             execution_timezone="UTC",
             default_status=dg.DefaultScheduleStatus.RUNNING,
@@ -62,11 +67,7 @@ def crawl_schedule(crawl: CrawlSettings) -> dg.ScheduleDefinition:
         ) from None
 
 
-def _job_name(crawl: CrawlSettings) -> str:
-    return f"crawl_{crawl.name}"
-
-
-def _summary(found: FoundTable) -> str:
+def _summary(found: "FoundTable") -> str:
     table = found.table
     columns = [f"{name} {glue_type[:100]}" for name, glue_type in table.columns.items()][:_MOST_COLUMNS_SHOWN]
     keys = [f"{key} (partition key)" for key in table.partition_keys]

@@ -1,14 +1,17 @@
 """Runs the jobs in this process, for the command line."""
 
-import time
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
-from cx_pipeline.defs.factory import build_definitions
-from cx_pipeline.defs.jobs import DAILY_JOB, HOURLY_JOB
+from cx_pipeline.defs import build_definitions
+from cx_pipeline.defs.reporting import FAILURES
+from cx_pipeline.defs.requests import DAILY_JOB, HOURLY_JOB, RANGE_END_TAG, RANGE_START_TAG
 from cx_pipeline.hours import Hour, Period
-from cx_pipeline.results import RunOutcome
+from cx_pipeline.pipeline.backlog import RunOutcome
 from cx_pipeline.run_context import EVENTS
 from cx_pipeline.settings.model import Settings
 
@@ -30,42 +33,54 @@ class Executor:
     def close(self) -> None:
         self._instance.dispose()
 
-    def run(self, period: Period) -> RunOutcome:
-        started, hourly = time.perf_counter(), isinstance(period, Hour)
+    def run(self, periods: Sequence[Period]) -> list[RunOutcome]:
+        """One run from the first of the periods to the last."""
+        hourly, first, last = isinstance(periods[0], Hour), periods[0].partition_key, periods[-1].partition_key
         result = self._repository.get_job(HOURLY_JOB if hourly else DAILY_JOB).execute_in_process(
             run_config={
                 "ops": {EVENTS: {"config": {"force": self._force}}} if hourly else {},
                 "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
             },
-            partition_key=period.partition_key,
+            partition_key=first if first == last else None,
             instance=self._instance,
-            tags=_LOCATION_TAGS,
+            tags=_LOCATION_TAGS | ({} if first == last else {RANGE_START_TAG: first, RANGE_END_TAG: last}),
             raise_on_error=False,
         )
-        rows = (
-            (event.metadata["rows"].value for event in result.asset_materializations_for_node(EVENTS)) if hourly else ()
-        )
-        errors = [_message(event) for event in result.get_step_failure_events()]
-        failed_checks = [check for check in result.get_asset_check_evaluations() if not check.passed]
-        notes = {
-            severity: [
-                f"{check.check_name}: {check.description}" for check in failed_checks if check.severity == severity
-            ]
-            for severity in dg.AssetCheckSeverity
-        }
-        errors += notes[dg.AssetCheckSeverity.ERROR]
-        return RunOutcome(
-            period,
-            events=sum(count for count in rows if isinstance(count, int)),
-            seconds=time.perf_counter() - started,
-            errors=errors or ([] if result.success else ["The run failed outside its steps."]),
-            warnings=notes[dg.AssetCheckSeverity.WARN],
-        )
+        metadata: dict[str | None, dict[str, dict[str, Any]]] = defaultdict(dict)
+        for event in result.get_asset_materialization_events():
+            built = event.step_materialization_data.materialization
+            metadata[built.partition][built.asset_key.path[0]] = {
+                name: one.value for name, one in built.metadata.items()
+            }
+        errors = _errors(result, periods)
+        outcomes = []
+        for period in periods:
+            tables = metadata[period.partition_key]
+            problems: dict[dg.AssetCheckSeverity, list[str]] = defaultdict(list)
+            for check in result.get_asset_check_evaluations():
+                if check.partition == period.partition_key and not check.passed:
+                    problems[check.severity].append(f"{check.check_name}: {check.description}")
+            outcomes.append(
+                RunOutcome(
+                    period,
+                    events=tables.get(EVENTS, {}).get("rows", 0),
+                    seconds=sum(table.get("seconds", 0) for table in tables.values()),
+                    errors=[*errors.get(str(period), ()), *problems[dg.AssetCheckSeverity.ERROR]],
+                    warnings=problems[dg.AssetCheckSeverity.WARN],
+                )
+            )
+        return outcomes
 
 
-def _message(event: dg.DagsterEvent) -> str:
-    failure = event.step_failure_data
-    if failure.user_failure_data and failure.user_failure_data.description:
-        return failure.user_failure_data.description
-    # Not the input's fault, so the stack is worth showing.
-    return failure.error.to_string() if failure.error else f"{event.step_key} failed."
+def _errors(result: dg.ExecuteInProcessResult, periods: Sequence[Period]) -> dict[str, Any]:
+    """By period. A failure that names none is every period's."""
+    message = "The run failed outside its steps."
+    for event in result.get_step_failure_events():
+        failure = event.step_failure_data
+        if (explained := failure.user_failure_data) is None:  # not the input's fault, so the stack is worth showing
+            message = failure.error.to_string() if failure.error else f"{event.step_key} failed."
+        elif isinstance(by_period := getattr(explained.metadata.get(FAILURES), "value", None), dict):
+            return by_period
+        else:
+            message = explained.description or message
+    return {} if result.success else {str(period): [message] for period in periods}

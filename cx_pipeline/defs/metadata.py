@@ -1,66 +1,114 @@
 """What a materialization shows in the UI."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 import polars as pl
 
 from cx_pipeline.archive.listing import COLUMNS
-from cx_pipeline.derived.table import DerivedTable, Published
+from cx_pipeline.derived.table import DerivedTable
 from cx_pipeline.fields.fixed_columns import ENVELOPE_PATHS
 from cx_pipeline.fields.paths import ROOTS, parse_path
-from cx_pipeline.lake.read import Selection
+from cx_pipeline.lake.read import Selection, collect_period
 from cx_pipeline.plain_text import as_code, for_markdown
-from cx_pipeline.results import BuildResult
-from cx_pipeline.run_context import RAW
+from cx_pipeline.run_context import RunContext
+from cx_pipeline.table_spec import BuildResult, TableSpec
+
+if TYPE_CHECKING:
+    from cx_pipeline.catalog.registrar import Change
 
 _PREVIEW_ROWS = 50
 _PREVIEW_WIDTH = 200
 _MOST_NAMES = 200
+_MOST_COLUMNS_REPEATED = 40
 
 Metadata = dict[str, dg.MetadataValue[Any] | dg.TableSchema | dg.TableColumnLineage | int | float | str | bool]
 
 
-def build_metadata(result: BuildResult) -> Metadata:
+class TableMetadata:
+    """Describes the periods of one table."""
+
+    def __init__(self, run: RunContext, spec: TableSpec[Any], instance: dg.DagsterInstance) -> None:
+        self._run = run
+        self._spec = spec
+        self._table = spec.table(run)
+        self._is_new_to_dagster = instance.get_latest_materialization_event(dg.AssetKey(spec.name)) is None
+
+    def of(self, result: BuildResult) -> Metadata:
+        """The columns of a wide table take most of a megabyte, so they are recorded only when they change."""
+        metadata: Metadata = {
+            "dagster/partition_row_count": result.rows,
+            "rows": result.rows,
+            "bytes": result.bytes,
+            "files": result.files,
+            "seconds": round(result.seconds, 3),
+            "changed": result.changed,
+            "new_columns": len(result.new_columns),
+            "new_column_names": ", ".join(result.new_columns[:_MOST_NAMES]),
+            **result.counts,
+            "dagster/table_name": self._spec.name,
+            "dagster/uri": self._table.store.url,
+        }
+        if result.new_columns or self._is_new_to_dagster or len(self._table.snapshot.schema) <= _MOST_COLUMNS_REPEATED:
+            metadata |= self._columns
+            self._is_new_to_dagster = False
+        if isinstance(self._spec, DerivedTable) and result.rows:
+            metadata["preview"] = dg.MetadataValue.md(self._preview(self._spec, result))
+        return metadata
+
+    def _preview(self, spec: DerivedTable, result: BuildResult) -> str:
+        def first_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
+            if spec.preview_order:
+                rows = rows.sort(spec.preview_order, descending=True, nulls_last=True)
+            return rows.drop("dt", "hr", strict=False).head(_PREVIEW_ROWS)
+
+        return markdown_table(collect_period(self._table, result.period, first_rows))
+
+    @cached_property
+    def _columns(self) -> Metadata:
+        if self._spec.name in self._run.settings.exports:
+            return self._export_columns()
+        if isinstance(self._spec, DerivedTable):
+            origins, upstream = self._spec.lineage, Selection(self._run.lake.table(self._spec.upstream).snapshot, [])
+            lineage = {name: [c for one in origins[name] for c in _columns_of(one, upstream)] for name in origins}
+            return self._lake_columns(origins, lineage)
+        paths = {name: [path] for name, path in ENVELOPE_PATHS.items()}
+        paths |= {"payload_bytes": ["data"], "raw_data": ["data"], "overflow": list(ROOTS)}
+        paths |= {name: [field.path] for name, field in Selection(self._table.snapshot, []).resolver.columns}
+        return self._lake_columns(paths, {name: [COLUMNS[parse_path(p)[0]] for p in paths[name]] for name in paths})
+
+    def _lake_columns(self, origins: Mapping[str, Sequence[str]], lineage: Mapping[str, Sequence[str]]) -> Metadata:
+        snapshot, upstream = self._table.snapshot, dg.AssetKey(self._spec.upstream)
+        columns = [
+            dg.TableColumn(name, str(dtype), description=as_code(", ".join(origins[name])) if name in origins else None)
+            for name, dtype in {**snapshot.schema, **dict.fromkeys(snapshot.partitions, pl.String())}.items()
+        ]
+        dependencies = {
+            name: [dg.TableColumnDep(upstream, source) for source in dict.fromkeys(sources)]
+            for name, sources in lineage.items()
+        }
+        return {
+            "dagster/column_schema": dg.TableSchema(columns),
+            "dagster/column_lineage": dg.TableColumnLineage(dependencies),
+        }
+
+    def _export_columns(self) -> Metadata:
+        from cx_pipeline.exports.table import connected_export
+
+        export = connected_export(self._run, self._spec.name)
+        types = {field.name: str(field.type) for field in export.arrow_schema}
+        types |= dict.fromkeys(export.partition_columns, "string")
+        columns = [dg.TableColumn(column, its_type) for column, its_type in types.items()]
+        return {"dagster/uri": str(export.location), "dagster/column_schema": dg.TableSchema(columns)}
+
+
+def change_metadata(changes: Sequence["Change"]) -> Metadata:
     return {
-        "dagster/partition_row_count": result.rows,
-        "rows": result.rows,
-        "bytes": result.bytes,
-        "files": result.files,
-        "seconds": round(result.seconds, 3),
-        "changed": result.changed,
-        "new_columns": len(result.new_columns),
-        "new_column_names": ", ".join(result.new_columns[:_MOST_NAMES]),
-        **result.counts,
+        "partitions_added": sum(change.partitions_added for change in changes),
+        "glue": dg.MetadataValue.md("\n".join(f"- {for_markdown(str(change))}" for change in changes)),
     }
-
-
-def events_metadata(selection: Selection) -> Metadata:
-    paths = {name: [path] for name, path in ENVELOPE_PATHS.items()}
-    paths |= {"payload_bytes": ["data"], "raw_data": ["data"], "overflow": list(ROOTS)}
-    paths |= {name: [field.path] for name, field in selection.resolver.columns}
-    lineage = {name: [COLUMNS[parse_path(path)[0]] for path in its_paths] for name, its_paths in paths.items()}
-    return _columns(selection, paths, RAW, lineage)
-
-
-def derived_metadata(selection: Selection, derivation: DerivedTable, upstream: Selection) -> Metadata:
-    lineage = {
-        name: [column for source in sources for column in _columns_of(source, upstream)]
-        for name, sources in derivation.lineage.items()
-    }
-    rows = selection.rows
-    if derivation.preview_order:
-        rows = rows.sort(derivation.preview_order, descending=True, nulls_last=True)
-    preview = markdown_table(rows.drop("dt", "hr", strict=False).head(_PREVIEW_ROWS).collect())
-    return _columns(selection, derivation.lineage, derivation.upstream, lineage) | {
-        "preview": dg.MetadataValue.md(preview)
-    }
-
-
-def published_metadata(name: str, published: Published) -> Metadata:
-    columns = [dg.TableColumn(column, its_type) for column, its_type in published.columns.items()]
-    return _table(name, published.location, columns)
 
 
 def markdown_table(frame: pl.DataFrame) -> str:
@@ -76,24 +124,3 @@ def _columns_of(source: str, upstream: Selection) -> list[str]:
     if source in upstream.snapshot.schema or source in upstream.snapshot.partitions:
         return [source]
     return [*upstream.resolver.columns.of_path(source).values(), "overflow"]
-
-
-def _columns(
-    selection: Selection, origins: Mapping[str, Sequence[str]], upstream: str, lineage: Mapping[str, Sequence[str]]
-) -> Metadata:
-    snapshot = selection.snapshot
-    schema = {**snapshot.schema, **dict.fromkeys(snapshot.partitions, pl.String())}
-    columns = [
-        dg.TableColumn(name, str(dtype), description=as_code(", ".join(origins[name])) if origins.get(name) else None)
-        for name, dtype in schema.items()
-    ]
-    key = dg.AssetKey(upstream)
-    dependencies = {
-        name: [dg.TableColumnDep(key, source) for source in dict.fromkeys(sources)] for name, sources in lineage.items()
-    }
-    table = _table(snapshot.table.name, snapshot.table.store.url, columns)
-    return table | {"dagster/column_lineage": dg.TableColumnLineage(dependencies)}
-
-
-def _table(name: str, location: str, columns: Sequence[dg.TableColumn]) -> Metadata:
-    return {"dagster/table_name": name, "dagster/uri": str(location), "dagster/column_schema": dg.TableSchema(columns)}

@@ -5,13 +5,19 @@ Dagster's run storage is the memory, so that cursors stay small and all who laun
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from enum import StrEnum
+from functools import cached_property
 
 import dagster as dg
 
-from cx_pipeline.defs.jobs import DAILY_JOB, HOURLY_JOB
 from cx_pipeline.hours import Period
 
+HOURLY_JOB = "build_hour"
+DAILY_JOB = "build_day"
+
+RANGE_START_TAG = "dagster/asset_partition_range_start"
+RANGE_END_TAG = "dagster/asset_partition_range_end"
 WORK_TAG = "cx_pipeline/work"
 LANE_TAG = "cx_pipeline/lane"
 MOST_IN_FLIGHT = 8
@@ -42,6 +48,7 @@ class Held(StrEnum):
     GIVEN_UP = "given up until the files or the settings change"
     FILLING = "still receiving files"
     STANDING = "older than catch_up, left to backfills"
+    BEFORE_PARTITIONS = "before the first partition, until the definitions are reloaded"
 
 
 class Requests:
@@ -49,32 +56,25 @@ class Requests:
         self._instance = instance
         self.made: list[dg.RunRequest] = []
         self.held: Counter[Held] = Counter()
-        self._in_flight = {
-            run.partition
-            for job in _OUR_JOBS
-            for run in instance.get_run_partition_data(dg.RunsFilter(job_name=job, statuses=_UNFINISHED))
-        }
-        self._used = {
-            lane: instance.get_runs_count(dg.RunsFilter(statuses=_UNFINISHED, tags={LANE_TAG: lane.value}))
-            for lane in Lane
-        }
 
-    def ask(self, period: Period, work: str, lane: Lane) -> Held | None:
+    def ask(self, period: Period, work_id: Callable[[], str], lane: Lane) -> Held | None:
         """Requests a run, or says why not."""
-        if period.partition_key in self._in_flight:
+        key = period.partition_key
+        if any(len(first) == len(key) and first <= key <= last for first, last in self._in_flight):
             return self.hold(Held.IN_FLIGHT)
         if self._used[lane] >= MOST_IN_FLIGHT:
             return self.hold(Held.NO_ROOM)
+        work = work_id()
         earlier = self._instance.get_run_records(dg.RunsFilter(tags={WORK_TAG: work}), limit=len(RETRY_DELAYS) + 1)
         if len(earlier) > len(RETRY_DELAYS):
             return self.hold(Held.GIVEN_UP)
         if earlier and time.time() < earlier[0].update_timestamp.timestamp() + RETRY_DELAYS[len(earlier) - 1]:
             return self.hold(Held.BACKING_OFF)
         self._used[lane] += 1
-        self._in_flight.add(period.partition_key)
+        self._in_flight.add((key, key))
         tags = {WORK_TAG: work, LANE_TAG: lane.value, "dagster/priority": "1" if lane is Lane.HISTORY else "2"}
         # Even a failed run uses up its key, so the key counts the tries.
-        self.made.append(dg.RunRequest(f"{work}-{len(earlier)}", partition_key=period.partition_key, tags=tags))
+        self.made.append(dg.RunRequest(f"{work}-{len(earlier)}", partition_key=key, tags=tags))
         return None
 
     def hold(self, reason: Held) -> Held:
@@ -85,3 +85,21 @@ class Requests:
         if not self.held:
             return otherwise
         return f"Nothing to request. Behind: {'; '.join(f'{count} {why}' for why, count in self.held.items())}."
+
+    @cached_property
+    def _unfinished(self) -> list[dg.DagsterRun]:
+        filters = (dg.RunsFilter(job_name=job, statuses=_UNFINISHED) for job in _OUR_JOBS)
+        return [run for wanted in filters for run in self._instance.get_runs(wanted)]
+
+    @cached_property
+    def _in_flight(self) -> set[tuple[str, str]]:
+        """The first and last partition key of each run. An hour's key is longer than a day's."""
+        tags = ({"dagster/partition": "", **run.tags} for run in self._unfinished)
+        return {
+            (own.get(RANGE_START_TAG, own["dagster/partition"]), own.get(RANGE_END_TAG, own["dagster/partition"]))
+            for own in tags
+        }
+
+    @cached_property
+    def _used(self) -> Counter[str | None]:
+        return Counter(run.tags.get(LANE_TAG) for run in self._unfinished)

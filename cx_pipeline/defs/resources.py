@@ -1,32 +1,84 @@
-"""dagster-aws resources for the source and the lake. A run's configuration can point them elsewhere."""
+"""The resource that gives each run and tick its view of the lake, and the two that say how S3 is reached."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import dagster as dg
 from dagster_aws.s3 import S3Resource
 from msgspec.structs import replace
+from pydantic import Field
 
+from cx_pipeline.errors import CxError
+from cx_pipeline.logs import logging_to
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
-from cx_pipeline.settings.section import S3Connection
+from cx_pipeline.settings.section import S3ClientOptions, S3Connection
+
+PIPELINE = "cx_pipeline"
+
+_SOURCE_S3, _LAKE_S3 = "cx_source_s3", "cx_lake_s3"
+
+DagsterContext = dg.AssetExecutionContext | dg.SensorEvaluationContext | dg.ScheduleEvaluationContext
 
 
 class _LazyS3Resource(S3Resource):
+    max_attempts: int | None = Field(  # type: ignore[assignment]
+        default=None, description="How often a request is tried in all. Unset: AWS_MAX_ATTEMPTS, or else 3."
+    )
+
     def get_object_to_set_on_execution_context(self) -> S3Resource:
-        """Otherwise every step builds a client that nothing uses, and searches for credentials even on a local lake."""
+        """Otherwise every run builds a client that nothing uses, and searches for credentials even on a local lake."""
         return self
 
 
-def s3_resources(settings: Settings) -> dict[str, S3Resource]:
-    return {
-        name: _LazyS3Resource(profile_name=reach.profile, endpoint_url=reach.endpoint_url, region_name=reach.region)
-        for name, reach in {"cx_source_s3": settings.source_s3, "cx_lake_s3": settings.lake_s3}.items()
-    }
+def build_resources(settings: Settings) -> dict[str, object]:
+    @dg.resource(
+        required_resource_keys={_SOURCE_S3, _LAKE_S3},
+        description="The tables and listings that one run or tick has opened, reached through the two S3 resources.",
+    )
+    def run_context(init: dg.InitResourceContext) -> RunContext:
+        given: Mapping[str, Any] = init.resources.original_resource_dict
+        return RunContext(replace(settings, source_s3=_options(given[_SOURCE_S3]), lake_s3=_options(given[_LAKE_S3])))
+
+    return {PIPELINE: run_context, _SOURCE_S3: _resource(settings.source_s3), _LAKE_S3: _resource(settings.lake_s3)}
 
 
-def connect(settings: Settings, source: S3Resource, lake: S3Resource) -> RunContext:
-    return RunContext(replace(settings, source_s3=_connection(source), lake_s3=_connection(lake)))
+@contextmanager
+def working(context: DagsterContext) -> Iterator[RunContext]:
+    """Within the block our log goes to Dagster's, and an error that a user can act on shows just its message."""
+    try:
+        with logging_to(_DagsterHandler(context.log)):
+            yield getattr(context.resources, PIPELINE)
+    except CxError as error:
+        raise dg.Failure(str(error)) from None
 
 
-def _connection(resource: S3Resource) -> S3Connection:
-    if resource.aws_access_key_id or resource.aws_secret_access_key:
+class _DagsterHandler(logging.Handler):
+    def __init__(self, log: Any) -> None:
+        super().__init__()
+        self._log = log
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._log.log(record.levelno, "%s", self.format(record))
+
+
+def _resource(connection: S3Connection) -> S3Resource:
+    return _LazyS3Resource(
+        profile_name=connection.profile, endpoint_url=connection.endpoint_url, region_name=connection.region
+    )
+
+
+def _options(resource: S3Resource) -> S3ClientOptions:
+    if resource.aws_access_key_id or resource.aws_secret_access_key or resource.aws_session_token:
         raise dg.Failure("Keys in a run's configuration are stored and shown. Use a profile or the AWS environment.")
-    return S3Connection(profile=resource.profile_name, endpoint_url=resource.endpoint_url, region=resource.region_name)
+    return S3ClientOptions(
+        profile=resource.profile_name,
+        endpoint_url=resource.endpoint_url,
+        region=resource.region_name,
+        unsigned=resource.use_unsigned_session,
+        use_ssl=resource.use_ssl,
+        verify=resource.verify,
+        max_attempts=resource.max_attempts,
+    )

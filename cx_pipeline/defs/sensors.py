@@ -1,79 +1,94 @@
-"""Sensors that keep the lake current. They compare listings with the lake's tokens, never with times or key order."""
+"""The sensors and the schedule. They compare listings with the lake's versions, never with times or key order."""
 
 import time
 from collections.abc import Callable, Sequence
 
 import dagster as dg
 
-from cx_pipeline.defs.failures import as_failure
-from cx_pipeline.defs.jobs import DAILY_JOB, HOURLY_JOB
-from cx_pipeline.defs.requests import Held, Lane, Requests
-from cx_pipeline.defs.watching import Watch
-from cx_pipeline.derived.table import DerivedTable
+from cx_pipeline.defs.requests import DAILY_JOB, HOURLY_JOB, Held, Lane, Requests
+from cx_pipeline.defs.resources import PIPELINE, working
+from cx_pipeline.defs.tick import Tick
+from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.errors import NoArchiveError
-from cx_pipeline.hours import Hour, HourRange
-from cx_pipeline.pipeline.status import HourStatus, LakeStatus
-from cx_pipeline.run_context import EVENTS, RunContext
-from cx_pipeline.settings.model import Settings
+from cx_pipeline.hours import Day, Hour
+from cx_pipeline.pipeline.status import HourStatus, LakeStatus, State
+from cx_pipeline.run_context import EVENTS
 
-_TICK_SECONDS = 30
-
-Tick = Callable[[dg.SensorEvaluationContext, LakeStatus], dg.SensorResult]
+_TICK_SECONDS = 60
 
 
-def new_partitions(context: dg.SensorEvaluationContext, lake_status: LakeStatus) -> dg.SensorResult:
+def new_partitions(tick: Tick) -> dg.SensorResult:
     """Requests each hour that has files and was never built, newest first, if a file arrived within `catch_up`."""
-    watch = Watch(context, lake_status)
-    earliest = time.time() - lake_status.pipeline.settings.catch_up.total_seconds()
+    earliest = time.time() - tick.settings.catch_up.total_seconds()
 
     def is_new(status: HourStatus) -> bool:
-        if lake_status.token(EVENTS, status.hour):
+        if tick.lake.version(EVENTS, status.hour):
             return False
         if not any(file.modified >= earliest for file in status.listing.files):
-            watch.requests.hold(Held.STANDING)
+            tick.requests.hold(Held.STANDING)
             return False
         return True
 
-    days = [day for day in lake_status.pipeline.archive.days() if lake_status.committed_hours_by_day.get(day, 0) < 24]
-    return watch.tick(days, is_new, "No new hour has files.")
+    tick.request_changed_files(tick.settings.first_day.hours[0], is_new)
+    return tick.result("No new hour has files.")
 
 
-def late_files(context: dg.SensorEvaluationContext, lake_status: LakeStatus) -> dg.SensorResult:
-    """Requests each built hour whose files or settings changed: within `late_window` at once, older ones in turn."""
-    return Watch(context, lake_status).tick(
-        lake_status.committed_hours_by_day,
-        lambda status: bool(lake_status.token(EVENTS, status.hour)),
-        "No built hour that was looked at has changed.",
-    )
+def late_files(tick: Tick) -> dg.SensorResult:
+    """Requests each built hour whose settings or files changed: within `late_window` at once, older files in turn."""
+    if built := tick.lake.committed_hours(tick.partitions):
+        tick.request_changed_files(built[0], lambda status: bool(tick.lake.version(EVENTS, status.hour)))
+        tick.request_stale_tables(daily=False)
+    return tick.result("No built hour that was looked at has changed.")
 
 
-def changed_days(context: dg.SensorEvaluationContext, lake_status: LakeStatus) -> dg.SensorResult:
+def changed_days(tick: Tick) -> dg.SensorResult:
     """Requests each day whose daily tables are behind any of its hours, however old."""
-    requests = Requests(context.instance)
-    partitions = HourRange(lake_status.pipeline.settings.first_day.hours[0], Hour.running())
-    for day in sorted(lake_status.committed_hours_by_day, reverse=True):
-        if day in partitions and lake_status.stale_tables(day):
-            requests.ask(day, lake_status.work_id(day), Lane.DAYS)
-    return dg.SensorResult(requests.made, None if requests.made else requests.why_none("Every day is current."))
+    tick.request_stale_tables(daily=True)
+    return tick.result("Every day is current.")
 
 
-def build_sensors(settings: Settings, derived: Sequence[DerivedTable]) -> list[dg.SensorDefinition]:
-    def sensor(tick: Tick, job: str) -> dg.SensorDefinition:
+def build_sensors(first_day: Day, tables: Sequence[DownstreamTable]) -> list[dg.SensorDefinition]:
+    def sensor(look: Callable[[Tick], dg.SensorResult], job: str) -> dg.SensorDefinition:
         @dg.sensor(
-            name=tick.__name__,
-            description=tick.__doc__,
+            name=look.__name__,
+            description=look.__doc__,
             job_name=job,
             minimum_interval_seconds=_TICK_SECONDS,
             default_status=dg.DefaultSensorStatus.RUNNING,
+            required_resource_keys={PIPELINE},
         )
         def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-            with as_failure():
+            with working(context) as run:
                 try:
-                    return tick(context, LakeStatus(RunContext(settings), derived))
+                    return look(Tick(context, LakeStatus(run, tables), first_day))
                 except NoArchiveError as error:  # a new bucket, before its first file
                     return dg.SensorResult(skip_reason=str(error))
 
         return evaluate
 
-    daily = [sensor(changed_days, DAILY_JOB)] if any(table.daily for table in derived) else []
-    return [sensor(new_partitions, HOURLY_JOB), sensor(late_files, HOURLY_JOB), *daily]
+    return [sensor(new_partitions, HOURLY_JOB), sensor(late_files, HOURLY_JOB), sensor(changed_days, DAILY_JOB)]
+
+
+def hourly_schedule(tables: Sequence[DownstreamTable]) -> dg.ScheduleDefinition:
+    """Dagster's own schedule for a partitioned job would request the running hour."""
+
+    @dg.schedule(
+        cron_schedule="5 * * * *",
+        job_name=HOURLY_JOB,
+        execution_timezone="UTC",
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description="At five past, builds the hour that just closed, unless it is built or under way.",
+        required_resource_keys={PIPELINE},
+    )
+    def hourly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        hour = Hour.containing(context.scheduled_execution_time) + -1
+        with working(context) as run:
+            lake = LakeStatus(run, tables)
+            status = lake.of_hour(hour, run.source_files(hour))
+            if status.state is State.BUILT:
+                return dg.SkipReason(f"{hour} is already built.")
+            requests = Requests(context.instance)
+            held = requests.ask(hour, lambda: lake.work_id(hour, status.listing.fingerprint), Lane.SCHEDULE)
+        return dg.SkipReason(f"{hour} is {held}.") if held else requests.made[0]
+
+    return hourly

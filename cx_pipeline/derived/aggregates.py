@@ -10,8 +10,8 @@ from cx_pipeline.errors import SettingsError, did_you_mean
 from cx_pipeline.fields.filters import filtered
 from cx_pipeline.fields.resolver import Resolver, is_field_column
 from cx_pipeline.lake.read import Selection
-from cx_pipeline.results import Check
 from cx_pipeline.settings.aggregates import AggregateSettings, Measure, is_column_name
+from cx_pipeline.table_spec import Check
 
 GROUP = "aggregates"
 

@@ -12,10 +12,10 @@ from cx_pipeline.derived.field_usage import APPLICATION, OVERFLOW, UNPARSED, fie
 from cx_pipeline.derived.table import DerivedTable, Inputs
 from cx_pipeline.errors import SettingsError, did_you_mean
 from cx_pipeline.lake.read import Selection, collect_period, row_groups
-from cx_pipeline.results import BuildResult, Check, CheckResult
 from cx_pipeline.run_context import EVENTS, RunContext
 from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSettings
 from cx_pipeline.settings.model import Settings
+from cx_pipeline.table_spec import BuildResult, Check, CheckResult
 
 SEVERITY_BY_APPLICATION = "severity_by_application"
 ERROR_PATTERNS = "error_patterns"
@@ -43,12 +43,12 @@ class _DailySummary(DerivedTable):
         return daily_summary(rows.rows, len(inputs.built_hours))
 
 
-def _totals_equal_events(pipeline: RunContext, result: BuildResult) -> CheckResult:
+def _totals_equal_events(context: RunContext, result: BuildResult) -> CheckResult:
     size = pl.sum("payload_bytes")
     ours = collect_period(
-        pipeline.lake.table(result.table), result.period, lambda rows: rows.select(pl.sum("events"), size)
+        context.lake.table(result.table), result.period, lambda rows: rows.select(pl.sum("events"), size)
     ).row(0)
-    theirs = collect_period(pipeline.events, result.period, lambda rows: rows.select(pl.len(), size)).row(0)
+    theirs = collect_period(context.events, result.period, lambda rows: rows.select(pl.len(), size)).row(0)
     summary = f"{ours[0]:,} events and {ours[1]:,} bytes here; {theirs[0]:,} and {theirs[1]:,} in events."
     return CheckResult(ours == theirs, summary, {"events": ours[0], "events_upstream": theirs[0]})
 

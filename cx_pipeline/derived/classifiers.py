@@ -11,9 +11,9 @@ from cx_pipeline.flatten.streaming import lazy_frames
 from cx_pipeline.grok.classifier import Classifier
 from cx_pipeline.lake.read import Selection
 from cx_pipeline.lake.table import HOURLY
-from cx_pipeline.results import BuildResult, Check, CheckResult, share
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.classifiers import RAW_DATA, ClassifierSettings
+from cx_pipeline.table_spec import BuildResult, Check, CheckResult, share
 
 _EVENT_COLUMNS = ("source_file", "source_row", "logid", "timestamp", "applicationname", "severity")
 _BATCH_ROWS = 65_536

@@ -6,13 +6,12 @@ from functools import lru_cache
 
 import polars as pl
 
-from cx_pipeline.events.ledger import EventsLedger
+from cx_pipeline.events.ledger import EventsLedger, read_ledger
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.hours import Hour, HourRange
 from cx_pipeline.lake.read import Selection, read_table
-from cx_pipeline.lake.side_files import read_ledger
-from cx_pipeline.results import BuildResult, Check, CheckResult, share
 from cx_pipeline.run_context import RunContext
+from cx_pipeline.table_spec import BuildResult, Check, CheckResult, share
 
 _MOST_UNPARSED = 0.05
 _MOST_OVERFLOW = 0.05
@@ -33,12 +32,11 @@ class _Facts:
 
 
 @lru_cache(maxsize=1)
-def _facts(pipeline: RunContext, hour: Hour, token: int) -> _Facts:
-    """One reading of the hour serves all its checks. The token only keys the cache."""
+def _facts(context: RunContext, hour: Hour, version: int) -> _Facts:
+    """One reading of the hour serves all its checks. The version only keys the cache."""
 
     def read(selection: Selection) -> _Facts:
-        current = selection.snapshot.token(hour)
-        ledger = read_ledger(pipeline.events, hour, current, EventsLedger) if current else EventsLedger()
+        ledger = read_ledger(selection.snapshot, hour)
         rows = selection.snapshot.scan(selection.files)
         by_file, totals, repeats = pl.collect_all(
             [
@@ -61,15 +59,15 @@ def _facts(pipeline: RunContext, hour: Hour, token: int) -> _Facts:
         counts = totals.row(0, named=True) | repeats.row(0, named=True)
         return _Facts(ledger, selection.resolver.columns, dict(by_file.iter_rows()), **counts)
 
-    return read_table(pipeline.events, HourRange.of(hour), read)
+    return read_table(context.events, HourRange.of(hour), read)
 
 
 def _check(
     name: str, description: str, *, means_wrong_rows: bool = False
 ) -> Callable[[Callable[[_Facts], CheckResult]], Check]:
     def define(judge: Callable[[_Facts], CheckResult]) -> Check:
-        def evaluate(pipeline: RunContext, result: BuildResult) -> CheckResult:
-            return judge(_facts(pipeline, result.period.hours[0], result.token))
+        def evaluate(context: RunContext, result: BuildResult) -> CheckResult:
+            return judge(_facts(context, result.period.hours[0], result.version))
 
         return Check(name, description, evaluate, means_wrong_rows)
 

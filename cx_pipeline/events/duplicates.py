@@ -1,7 +1,8 @@
 """Finds the retained rows that came back in a later file, as when the archive merges small files into one.
 
-A row may stand in for a retained twin of any generation before its `reach`, which starts as its own generation. It
-then takes over that twin's reach: so it is used once for each row it merged, yet a merge of merges still adds up.
+A retained row is dropped when a row of a later file holds the same event. Each later row may replace only one row of
+a given age, so a side file records its match. `reach` there is the generation of the row that it last replaced: it
+can still replace an older one, which happens when a merged file is merged again.
 """
 
 from collections.abc import Sequence
@@ -11,21 +12,21 @@ import polars as pl
 from cx_pipeline.events.ledger import SourceEntry
 
 IDENTITY = ["source_file", "source_row"]
-TWINS_FILE = "twins.parquet"
-NO_STAND_INS = pl.DataFrame(
+MATCHES_FILE = "twins.parquet"
+NO_MATCHES = pl.DataFrame(
     schema={"source_file": pl.String, "source_row": pl.Int64, "reach": pl.Int64, "stood_in_for": pl.String}
 )
 
 _SAME = ["logid", "timestamp", "applicationname", "payload_bytes", "content"]
 
 
-def may_have_twins(entries: Sequence[SourceEntry]) -> bool:
+def may_have_duplicates(entries: Sequence[SourceEntry]) -> bool:
     retained = [entry.generation for entry in entries if entry.retained and entry.dropped < entry.rows]
     return bool(retained) and min(retained) < max(entry.generation for entry in entries)
 
 
-def twin_keys(rows: pl.LazyFrame) -> pl.DataFrame:
-    """What makes two rows twins. Rows without a `logid` must be equal in every value."""
+def event_keys(rows: pl.LazyFrame) -> pl.DataFrame:
+    """What makes two rows duplicates. Rows without a `logid` must be equal in every value."""
     keys = [*IDENTITY, *_SAME[:-1]]
     named = rows.filter(pl.col("logid").is_not_null()).select(*keys, content=pl.lit(0, pl.UInt64)).collect()
     unnamed = rows.filter(pl.col("logid").is_null())
@@ -35,10 +36,10 @@ def twin_keys(rows: pl.LazyFrame) -> pl.DataFrame:
     return pl.concat([named, unnamed.select(*keys, content=values.hash()).collect()])
 
 
-def match_twins(
-    keys: pl.DataFrame, entries: Sequence[SourceEntry], stand_ins: pl.DataFrame
+def match_duplicates(
+    keys: pl.DataFrame, entries: Sequence[SourceEntry], matches: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """For one team: the identities of the retained rows to drop, and the stand-ins from now on."""
+    """For one team: the identities of the retained rows to drop, and the matches from now on."""
     files = pl.DataFrame(
         [(entry.key, entry.generation, entry.retained) for entry in entries],
         schema={"source_file": pl.String, "generation": pl.Int64, "retained": pl.Boolean},
@@ -46,7 +47,7 @@ def match_twins(
     )
     rows = (
         keys.join(files, on="source_file")
-        .join(stand_ins, on=IDENTITY, how="left")
+        .join(matches, on=IDENTITY, how="left")
         .with_columns(pl.col("reach").fill_null(pl.col("generation")))
     )
     dropped = [rows.select(IDENTITY).clear()]
@@ -58,7 +59,7 @@ def match_twins(
             "reach", source_file="source_file_right", source_row="source_row_right", stood_in_for="source_file"
         )
         rows = rows.join(dropped[-1], on=IDENTITY, how="anti").update(taken, on=IDENTITY)
-    return pl.concat(dropped), rows.drop_nulls("stood_in_for").select(NO_STAND_INS.columns)
+    return pl.concat(dropped), rows.drop_nulls("stood_in_for").select(NO_MATCHES.columns)
 
 
 def _numbered(rows: pl.DataFrame) -> pl.DataFrame:

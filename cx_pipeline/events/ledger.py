@@ -1,15 +1,21 @@
-"""The ledger of an `events` hour: the source files that its rows came from."""
+"""What the lake records of an hour's source files: those that its rows came from, and why a build of it failed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Self
 
 import msgspec
 
+from cx_pipeline.errors import FileVanishedError
+from cx_pipeline.hours import Hour, Period, parse_hour
+from cx_pipeline.lake.table import Snapshot, Table
 from cx_pipeline.lake.versions import fingerprint
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.storage import StoredFile
+
+_FAILURES = "_failures"
 
 
 class SourceEntry(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -23,7 +29,7 @@ class SourceEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     retained: bool = False
     """The file has gone from the source, or is skipped, and its rows stay."""
     dropped: int = 0
-    """Retained rows that gave way to their twins in later files."""
+    """Retained rows that were dropped because a later file holds the same events."""
 
 
 class EventsLedger(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -31,12 +37,17 @@ class EventsLedger(msgspec.Struct, frozen=True, omit_defaults=True):
     skipped: tuple[str, ...] = ()
     new_columns: tuple[str, ...] = ()
     """Those that this commit's build claimed."""
-    has_twins: bool = False
-    """A side file records which rows have already stood in for a retained one."""
+    has_matches: bool = msgspec.field(default=False, name="has_twins")
+    """A side file records which rows have already replaced a retained one."""
 
     @property
     def rows(self) -> int:
         return sum(entry.rows - entry.dropped for entry in self.files)
+
+
+def read_ledger(events: Snapshot, hour: Period) -> EventsLedger:
+    version = events.version(hour)
+    return events.table.ledger(hour, version, EventsLedger) if version else EventsLedger()
 
 
 @dataclass(frozen=True)
@@ -70,3 +81,30 @@ class Listing:
 def _is_named_by(key: str, pattern: str) -> bool:
     """A pattern is a key, its last parts, or a whole path or URL; with shell wildcards or without."""
     return pattern.endswith(f"/{key}") or fnmatchcase(key, pattern) or fnmatchcase(key, f"*/{pattern}")
+
+
+class Failure(msgspec.Struct, frozen=True):
+    """The note of a build that met an unreadable file, so that `status` can say why the hour is behind."""
+
+    fingerprint: int
+    """Of the listing that failed. The note says nothing about another."""
+    message: str
+
+
+def note_failure(events: Table, hour: Hour, failure: Failure) -> None:
+    events.store.write(f"{_FAILURES}/{hour}", msgspec.json.encode(failure))
+
+
+def clear_failures(events: Table, hours: Collection[Period]) -> None:
+    events.store.delete(f"{_FAILURES}/{hour}" for hour in failed_hours(events) if hour in hours)
+
+
+def failed_hours(events: Table) -> set[Hour]:
+    names = (file.key.removeprefix(f"{_FAILURES}/") for file in events.store.files(_FAILURES))
+    return {parse_hour(name) for name in names if not name.startswith(".")}
+
+
+def read_failure(events: Table, hour: Hour) -> Failure | None:
+    with suppress(FileVanishedError):
+        return msgspec.json.decode(events.store.read(f"{_FAILURES}/{hour}"), type=Failure)
+    return None

@@ -1,40 +1,38 @@
 """Hourly exports. Their rows go to plain Parquet; the lake keeps only a table of the folders that each hour wrote."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import polars as pl
 
-from cx_pipeline.derived.table import DerivedTable, Inputs, Published
+from cx_pipeline.derived.table import DownstreamTable, Inputs
 from cx_pipeline.exports.export import Export
 from cx_pipeline.exports.hourly import HourExport, export_hour, first_reject, hourly_exports
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.fields.rebuild import rebuild_json
-from cx_pipeline.hours import Hour, HourRange
-from cx_pipeline.lake.read import Selection, read_table, select
-from cx_pipeline.lake.retries import LostRaceError
-from cx_pipeline.lake.table import HOURLY, Table
-from cx_pipeline.results import BuildResult, Check, CheckResult, share
+from cx_pipeline.hours import Hour, HourRange, Period
+from cx_pipeline.lake.errors import ConflictError
+from cx_pipeline.lake.read import Selection, read_table
+from cx_pipeline.lake.table import HOURLY, Snapshot, Table
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
+from cx_pipeline.table_spec import BuildResult, Check, CheckResult, share
 
 _EVENT_COLUMNS = (*FIXED_COLUMNS, *HOURLY)
 _FOLDERS_SCHEMA = {"partition": pl.String(), "files": pl.Int64()}
 _ALL_TEAMS = "all"  # one exported file holds every team's rows
 
 
-@dataclass(frozen=True, kw_only=True)
-class ExportTable(DerivedTable):
-    def table(self, pipeline: RunContext) -> Table:
-        return folders_table(pipeline, self.name)
+class ExportTable(DownstreamTable):
+    def table(self, context: RunContext) -> Table:
+        return folders_table(context, self.name)
 
-    def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
-        """Only ever asked for the schema, since `frames` exports all teams at once."""
-        return pl.LazyFrame(schema=_FOLDERS_SCHEMA)
+    def schema(self, upstream: Snapshot) -> Mapping[str, pl.DataType]:
+        return _FOLDERS_SCHEMA
 
-    def frames(self, inputs: Inputs) -> Iterator[tuple[str, pl.LazyFrame]]:
-        exported = _export_newest(inputs.pipeline, connected_export(inputs.pipeline, self.name), inputs.period.hours[0])
+    def frames(self, context: RunContext, inputs: Inputs) -> Iterator[tuple[str, pl.LazyFrame]]:
+        exported = _export_newest(context, connected_export(context, self.name), inputs.period.hours[0])
         counts = exported.counts
         inputs.counts.update(
             rows=counts.written,
@@ -46,33 +44,30 @@ class ExportTable(DerivedTable):
         folders = Counter(key.rpartition("/")[0] for key in exported.files)
         yield _ALL_TEAMS, pl.LazyFrame(list(folders.items()), _FOLDERS_SCHEMA, orient="row")
 
-    def reported(self, result: BuildResult) -> BuildResult:
+    def result(self, context: RunContext, period: Period, plan: Inputs | None) -> BuildResult:
+        """Describes the exported files, not the table of their folders."""
+        result = super().result(context, period, plan)
         counts = Counter(result.counts)
         rows, files, size = (counts.pop(name, 0) for name in ("rows", "files", "bytes"))
-        return replace(result, rows=rows, files=files, bytes=size, new_columns=(), counts=dict(counts))
-
-    def published(self, pipeline: RunContext) -> Published:
-        export = connected_export(pipeline, self.name)
-        columns = {field.name: str(field.type) for field in export.arrow_schema}
-        return Published(export.location, columns | dict.fromkeys(export.partition_columns, "string"))
+        return replace(result, rows=rows, files=files, bytes=size, counts=dict(counts))
 
 
-def folders_table(pipeline: RunContext, export: str) -> Table:
-    return pipeline.lake.table(export, f"_exports/{export}")
+def folders_table(context: RunContext, export: str) -> Table:
+    return context.lake.table(export, f"_exports/{export}")
 
 
-def export_tables(settings: Settings) -> list[DerivedTable]:
+def export_tables(settings: Settings) -> list[DownstreamTable]:
     return [_export_table(export) for export in hourly_exports(settings.exports, _EVENT_COLUMNS)]
 
 
 def _export_table(export: Export) -> ExportTable:
     highest = export.settings.max_reject_rate
 
-    def reject_rate(pipeline: RunContext, result: BuildResult) -> CheckResult:
+    def reject_rate(context: RunContext, result: BuildResult) -> CheckResult:
         rejected = result.counts.get("rejected", 0)
         matched = result.rows + rejected
         summary = f"{rejected:,} of {matched:,} matched events break the schema of {export.name}."
-        if rejected and (first := first_reject(connected_export(pipeline, export.name), result.period.hours[0])):
+        if rejected and (first := first_reject(connected_export(context, export.name), result.period.hours[0])):
             summary += f" The first is in {first}"
         rate = share(rejected, matched)
         return CheckResult(rate <= highest, summary, {"reject_rate": rate, "rejected": rejected, "matched": matched})
@@ -88,12 +83,12 @@ def _export_table(export: Export) -> ExportTable:
     )
 
 
-def connected_export(pipeline: RunContext, name: str) -> Export:
+def connected_export(context: RunContext, name: str) -> Export:
     """Made for each run, whose configuration can change how the lake's S3 is reached."""
-    return Export(name, pipeline.settings.exports[name], pipeline.settings.lake_s3)
+    return Export(name, context.settings.exports[name], context.settings.lake_s3)
 
 
-def _export_newest(pipeline: RunContext, export: Export, hour: Hour) -> HourExport:
+def _export_newest(context: RunContext, export: Export, hour: Hour) -> HourExport:
     """Plain Parquet has no commit that a slow run could lose.
 
     So a run whose events changed meanwhile may have written over a newer run's files, and must export again itself.
@@ -107,8 +102,8 @@ def _export_newest(pipeline: RunContext, export: Export, hour: Hour) -> HourExpo
             return events.select(*_EVENT_COLUMNS, payload=pl.coalesce("raw_data", rebuilt))
 
         attempts.append(export_hour(export, hour, selection.batches(), with_payload, superseded=attempts))
-        if select(pipeline.events, hours).files != selection.files:
-            raise LostRaceError(f"Other runs keep changing the events of {hour} while they are exported. Run again.")
+        if context.events.refresh().files(hours) != selection.files:
+            raise ConflictError(f"Other runs keep changing the events of {hour} while they are exported. Run again.")
         return attempts[-1]
 
-    return read_table(pipeline.events, hours, attempt)
+    return read_table(context.events, hours, attempt)

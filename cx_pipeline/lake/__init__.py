@@ -1,5 +1,5 @@
-"""Delta tables that change an hour or a day at a time, with a ledger for each commit.
+"""Delta tables that change an hour or a day at a time, with a ledger for each.
 
-`table` opens and reads, `change` writes and commits, `sweep` deletes what no commit holds, and `tokens` says what
-state every period is in.
+`log` reads and extends a table's Delta log, `table` holds what a run has opened, `transaction` writes and commits,
+`cleanup` deletes what no commit holds, and `read` gives rows.
 """

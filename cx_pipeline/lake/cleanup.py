@@ -1,84 +1,114 @@
-"""Keeps a period's folders to what the table holds."""
+"""Deletes the files that no commit holds.
 
+A file that must stay a while leaves a reminder in `_sweep/`, whose name says when to look at which hours again.
+"""
+
+import logging
 import re
 import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import timedelta
+from typing import NamedTuple
 
 from cx_pipeline.concurrency import map_requests
-from cx_pipeline.errors import LakeError
-from cx_pipeline.hours import HourRange, Period, parse_period, partition_folder
-from cx_pipeline.lake.retries import reopen
-from cx_pipeline.lake.side_files import side_folder, token_text
-from cx_pipeline.lake.table import Snapshot, Table
+from cx_pipeline.errors import UsageError
+from cx_pipeline.hours import HourRange, joined_ranges
+from cx_pipeline.lake.table import LEDGERS, Snapshot, Table, period_of
+from cx_pipeline.lake.versions import version_text
 from cx_pipeline.storage import StoredFile
 
 _ORPHAN_SECONDS = 86_400
 _REMINDERS = "_sweep"
-_OUR_NAME = re.compile(r"([0-9a-f]{16})-from-([0-9a-f]{16})\.")
+_OUR_NAME = re.compile(r"(?P<own>[0-9a-f]{16})-from-(?P<base>[0-9a-f]{16})\.")
+_log = logging.getLogger(__name__)
 
 
-def sweep(snapshot: Snapshot, period: Period, keep_replaced: timedelta) -> list[StoredFile]:
-    """Deletes the period's unreferenced files, and returns the data files that the table holds for it.
-
-    Files that must stay a while leave a reminder, which a later build of any period acts on.
-    """
-    table = snapshot.table
-    reminders = _reminders(table)
-    due = {other for other, when in reminders.values() if when <= time.time()} - {period}
-    table.store.delete([key for key, (other, _) in reminders.items() if other in due])
-    for other in due:
-        _sweep_period(snapshot, other, keep_replaced)
-    files, missing, renewed = _sweep_period(snapshot, period, keep_replaced)
-    table.store.delete([key for key, (other, _) in reminders.items() if other == period and key != renewed])
-    if lost := set(snapshot.files(HourRange.of(period))) & missing:
-        raise LakeError(
-            f"{table.store.url_of(lost.pop())} was deleted. Rebuild {period} with `cx-pipeline run --force`."
-        )
-    return files
+class _Reminder(NamedTuple):
+    key: str
+    when: int
+    hours: HourRange
 
 
-def remind(table: Table, period: Period, when: float) -> str:
-    key = f"{_REMINDERS}/{int(when) + 1}_{period}"
+def remind(table: Table, hours: HourRange, when: float) -> str:
+    key = f"{_REMINDERS}/{int(when) + 1}_{hours.first}_{hours.last}"
     table.store.write(key, b"")
     return key
 
 
-def unswept_periods(table: Table) -> set[Period]:
-    """Those whose last build may have left files behind."""
-    return {period for period, _ in _reminders(table).values()}
+def clean_up(table: Table, hours: HourRange, keep_replaced: timedelta) -> set[str]:
+    """Cleans those hours, and any others that are due. Returns the table's keys there whose files are gone."""
+    reminders = list(_reminders(table))
+    due = [reminder.hours for reminder in reminders if reminder.when <= time.time()]
+    return _clean(table, reminders, [hours, *due], keep_replaced)
 
 
-def _reminders(table: Table) -> dict[str, tuple[Period, int]]:
-    names = {file.key: file.key.rpartition("/")[2].partition("_") for file in table.store.files(_REMINDERS)}
-    return {key: (parse_period(period), int(when)) for key, (when, _, period) in names.items() if when.isdigit()}
+def finish_cleanups(table: Table, hours: HourRange, keep_replaced: timedelta) -> None:
+    """Cleans what is due, and whichever of those hours a dead run may have left files in."""
+    reminders = list(_reminders(table)) if table.open() else []
+    wanted = [item.hours for item in reminders if item.when <= time.time() or hours.overlaps(item.hours)]
+    _clean(table, reminders, wanted, keep_replaced)
 
 
-def _sweep_period(
-    snapshot: Snapshot, period: Period, keep_replaced: timedelta
-) -> tuple[list[StoredFile], set[str], str]:
-    """The period's data files, those that it should have and were not listed, and the key of any new reminder."""
-    store = snapshot.table.store
-    folders = [side_folder(period), *(partition_folder(team, period) for team in store.partition_values("team_id"))]
-    # Listed before the table is opened: a file committed in between is then known to be referenced.
-    listed = [file for files in map_requests(lambda folder: list(store.files(folder)), folders) for file in files]
-    current = reopen(snapshot)
-    token = token_text(current.token(period))
-    referenced = set(current.files(HourRange.of(period)))
-    ledgers = [file for file in listed if file.key.startswith(f"{side_folder(period)}/{token}-")]
-    committed = max((file.modified for file in ledgers), default=time.time())
-    deadlines = {}
+def list_data_files(table: Table, hours: HourRange, teams: Iterable[str]) -> list[StoredFile]:
+    """What lies in those hours' folders, whether committed or not."""
+    first, last = hours.folders(daily="hr" not in table.snapshot.partitions)
+    listings = map_requests(lambda team: list(table.store.files_between(f"team_id={team}", first, last)), teams)
+    return [file for files in listings for file in files]
+
+
+def _reminders(table: Table) -> Iterator[_Reminder]:
+    for file in table.store.files(_REMINDERS):
+        when, *periods = file.key.rpartition("/")[2].split("_")
+        if when.isdecimal() and periods:
+            with suppress(UsageError):
+                yield _Reminder(file.key, int(when), HourRange.between(periods[0], periods[-1]))
+
+
+def _clean(table: Table, reminders: list[_Reminder], ranges: list[HourRange], keep_replaced: timedelta) -> set[str]:
+    if not (ranges := joined_ranges(ranges)):
+        return set()
+    before, teams = table.snapshot, table.store.partition_values("team_id")
+    listings = [_list(table, hours, teams) for hours in ranges]
+    # The table is refreshed after the listing, so that a file committed in between is known to be held.
+    current, now = table.refresh(), time.time()
+    expired, renewed = [], set()
+    for hours, listed in zip(ranges, listings, strict=True):
+        deadlines = dict(_deadlines(listed, current, keep_replaced))
+        expired += [key for key, deadline in deadlines.items() if deadline <= now]
+        if later := {key: deadline for key, deadline in deadlines.items() if deadline > now}:
+            renewed.add(remind(table, hours, min(later.values())))
+    table.store.delete(expired)
+    # The reminders go last, so that they outlive a failure above.
+    done = [item.key for item in reminders if any(hours.covers(item.hours) for hours in ranges)]
+    table.store.delete(key for key in done if key not in renewed)
+    if expired:
+        _log.info("%s: deleted %d files that no commit holds.", table.name, len(expired))
+    held = {key for hours in ranges for key in before.files(hours) if key in current.log.file_sizes}
+    return held - {file.key for listed in listings for file in listed}
+
+
+def _list(table: Table, hours: HourRange, teams: list[str]) -> list[StoredFile]:
+    first, last = hours.names(daily="hr" not in table.snapshot.partitions)
+    return [*list_data_files(table, hours, teams), *table.store.files_between(LEDGERS, first, last)]
+
+
+def _deadlines(listed: list[StoredFile], current: Snapshot, keep_replaced: timedelta) -> Iterator[tuple[str, float]]:
+    """When each file that the table does not hold may go."""
+    committed: dict[str, float] = {}
+    unheld = []
     for file in listed:
-        if file.key in referenced or file in ledgers:
-            continue
-        name = _OUR_NAME.search(file.key)
-        if name is None or name[2] == token:  # another run may yet commit it
-            deadlines[file.key] = file.modified + _ORPHAN_SECONDS
-        elif keep_replaced and not file.key.startswith(side_folder(period)):
-            deadlines[file.key] = committed + keep_replaced.total_seconds()
+        is_data, name = not file.key.startswith(LEDGERS), _OUR_NAME.search(file.key)
+        period = (period_of(file.key) or "") if is_data else file.key.split("/")[1]
+        version = version_text(current.version(period))
+        if not is_data and name and name["own"] == version and name.start() == file.key.rindex("/") + 1:
+            committed[period] = file.modified
+        elif file.key not in current.log.file_sizes:
+            unheld.append((file, period, is_data, name is None or name["base"] == version))
+    for file, period, is_data, may_yet_be_committed in unheld:
+        if may_yet_be_committed:
+            yield file.key, file.modified + _ORPHAN_SECONDS
+        elif is_data and keep_replaced:
+            yield file.key, committed.get(period, file.modified) + keep_replaced.total_seconds()
         else:
-            deadlines[file.key] = 0
-    now = time.time()
-    store.delete([key for key, deadline in deadlines.items() if deadline <= now])
-    later = [deadline for deadline in deadlines.values() if deadline > now]
-    reminder = remind(snapshot.table, period, min(later)) if later else ""
-    return [file for file in listed if file.key in referenced], referenced - {file.key for file in listed}, reminder
+            yield file.key, 0

@@ -1,10 +1,13 @@
 """The lake's folder: its tables, and its record of the source it was built from."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
 
+from cx_pipeline.concurrency import map_requests
 from cx_pipeline.errors import FileVanishedError, LakeError
+from cx_pipeline.lake.local_copies import LocalCopies
 from cx_pipeline.lake.table import Table
 from cx_pipeline.storage import Store
 
@@ -20,9 +23,23 @@ class _Record(msgspec.Struct):
 class Lake:
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.copies = LocalCopies()
+        self._tables: dict[str, Table] = {}
 
     def table(self, name: str, folder: str | None = None) -> Table:
-        return Table(name, self.store.child(folder or name))
+        """The same object each time, so that a table is opened once."""
+        folder = folder or name
+        if folder not in self._tables:
+            self._tables[folder] = Table(name, self.store.child(folder), self.copies)
+        return self._tables[folder]
+
+    def open_all(self, tables: Iterable[Table]) -> None:
+        """Side by side, since opening one is mostly waiting."""
+        map_requests(Table.open, tables)
+
+    def expire(self) -> None:
+        for table in self._tables.values():
+            table.expire()
 
     def table_names(self) -> list[str]:
         return [name for name in self.store.folders() if not name.startswith(("_", "."))]

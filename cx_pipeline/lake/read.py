@@ -13,8 +13,7 @@ from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import HourRange, Period, partition_of
-from cx_pipeline.lake.engine_errors import explained_engine_errors
-from cx_pipeline.lake.retries import with_replanning
+from cx_pipeline.lake.errors import explained_engine_errors, with_retries
 from cx_pipeline.lake.table import Snapshot, Table
 from cx_pipeline.storage.parquet_columns import local_columns
 
@@ -50,11 +49,7 @@ class Selection:
 
 
 def select(table: Table, hours: HourRange, teams: Collection[str] = ()) -> Selection:
-    if (snapshot := table.open()) is None:
-        raise LakeError(
-            f"The table {table.name} is not built yet in {table.store.url}. Build it with `cx-pipeline run`."
-        )
-    return Selection(snapshot, snapshot.files(hours, teams))
+    return Selection(table.snapshot, table.snapshot.files(hours, teams))
 
 
 def read_table(
@@ -66,7 +61,7 @@ def read_table(
         with explained_engine_errors(table.store.url):
             return read(select(table, hours, teams))
 
-    return with_replanning(attempt)
+    return with_retries(attempt, table.expire)
 
 
 def collect_period(table: Table, period: Period, query: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
@@ -77,7 +72,7 @@ def row_groups(
     selection: Selection, key: str, is_wanted: Callable[[str], bool] = lambda _: True
 ) -> Iterator[pl.DataFrame]:
     """One file as stored. Each frame has the wanted columns, less the field columns that are null in all its rows."""
-    store, fields = selection.snapshot.table.store, selection.resolver.columns.by_name
+    store, fields = selection.snapshot.store_of([key]), selection.resolver.columns.by_name
     folder, _, name = key.rpartition("/")
     if (file := next(store.files(folder, starting=name), None)) is None:
         raise FileVanishedError(f"{store.url_of(key)} is gone. If it stays so, rebuild its hour with `run --force`.")

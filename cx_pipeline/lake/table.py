@@ -1,136 +1,238 @@
-"""Opens a Delta table, reads it, and grows its schema."""
+"""A Delta table as one run sees it."""
 
-from collections.abc import Collection, Mapping, Sequence
+import gzip
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
-from urllib.parse import unquote
+from typing import Any, TypeVar
 
 import deltalake
+import msgspec
 import polars as pl
-from deltalake.exceptions import DeltaError, TableNotFoundError
 
-from cx_pipeline.hours import HourRange, Period
-from cx_pipeline.lake.engine_errors import explained_engine_errors
-from cx_pipeline.lake.versions import NO_TOKEN, app_id, read_tokens
+from cx_pipeline.errors import FileVanishedError, LakeError
+from cx_pipeline.hours import HourRange, Period, team_of
+from cx_pipeline.lake import log
+from cx_pipeline.lake.errors import ConflictError
+from cx_pipeline.lake.local_copies import LocalCopies
+from cx_pipeline.lake.versions import APP_PREFIX, NO_VERSION, version_text
 from cx_pipeline.storage import Store
 
 HOURLY = ("team_id", "dt", "hr")
 DAILY = ("team_id", "dt")
+LEDGER = "json.gz"
+LEDGERS = "_ledger"
+"""The side files' folder. Delta's vacuum, Athena and Spark all pass over a name that starts with an underscore."""
 
+Ledger = TypeVar("Ledger")
 Metadata = Mapping[str, Mapping[str, str]]
 """For each column that has any."""
 
+_DATA_KEY = re.compile(r"team_id=[^/]*/dt=([^/]+)(?:/hr=([^/]+))?/")
+
+
+def period_of(key: str) -> str | None:
+    """The hour or day of a data file, as `str` writes it."""
+    return "T".join(filter(None, match.groups())) if (match := _DATA_KEY.match(key)) else None
+
 
 class Table:
-    def __init__(self, name: str, store: Store) -> None:
+    """It keeps the snapshot that it last saw. Its own commits move that on, and `refresh` finds other runs'."""
+
+    def __init__(self, name: str, store: Store, copies: LocalCopies | None = None) -> None:
         self.name = name
         self.store = store
+        self.copies = copies or LocalCopies()
+        self._log_store = store.child(log.FOLDER)
+        self._snapshot: Snapshot | None = None
+        self._is_open = False
+        self._side_files: dict[tuple[str, str], tuple[int, bytes]] = {}
 
     def open(self) -> "Snapshot | None":
-        """The table as it is now; None before its first build."""
-        with explained_engine_errors(self.store.url), suppress(TableNotFoundError):
-            options = self.store.engine_options()
-            return Snapshot(self, deltalake.DeltaTable(self.store.url, storage_options=options))
-        return None
+        """None before the table's first build."""
+        if not self._is_open:
+            known = self._snapshot.log if self._snapshot else None
+            if (newest := log.read_log(self._log_store, known)) is not known:
+                self._snapshot = Snapshot(self, newest) if newest else None
+            self._is_open = True
+        return self._snapshot
+
+    @property
+    def snapshot(self) -> "Snapshot":
+        if (snapshot := self.open()) is None:
+            raise LakeError(
+                f"The table {self.name} is not built yet in {self.store.url}. Build it with `cx-pipeline run`."
+            )
+        return snapshot
+
+    def expire(self) -> None:
+        """Makes the next `open` look for newer commits."""
+        self._is_open = False
+
+    def refresh(self) -> "Snapshot":
+        self.expire()
+        return self.snapshot
+
+    def is_at(self, commit: int) -> bool:
+        """Whether that is the number of the newest commit. It takes one request at most."""
+        if self._is_open:
+            return self._snapshot is not None and self._snapshot.log.number == commit
+        return log.newest_number(self._log_store, commit) == commit
 
     def open_or_create(self, schema: Mapping[str, pl.DataType], partitions: Sequence[str]) -> "Snapshot":
-        if snapshot := self.open():
-            return snapshot
-        with explained_engine_errors(self.store.url):
-            try:
-                delta = deltalake.DeltaTable.create(
-                    self.store.url,
-                    deltalake.Schema(delta_fields({**schema, **dict.fromkeys(partitions, pl.String())})),
-                    partition_by=list(partitions),
-                    name=self.name,
-                    configuration={"delta.checkpointInterval": "10"},
-                    storage_options=self.store.engine_options(),
-                    # With retries, the loser of a race would put a second table over the first.
-                    commit_properties=deltalake.CommitProperties(max_commit_retries=0),
-                )
-            except DeltaError:
-                if snapshot := self.open():
-                    return snapshot
-                raise
-        return Snapshot(self, delta)
+        def create(path: str) -> None:
+            deltalake.DeltaTable.create(
+                path,
+                deltalake.Schema(delta_fields({**schema, **dict.fromkeys(partitions, pl.String())})),
+                partition_by=list(partitions),
+                name=self.name,
+                configuration={"delta.checkpointInterval": "10"},
+            )
 
-    def tokens(self) -> dict[str, int]:
-        return read_tokens(self.store)
+        if self.open() is None:
+            self.expire()
+        if self.open() is None:
+            with suppress(ConflictError):  # another run has just created it
+                self._append(None, create)
+        return self.snapshot
+
+    def commit(self, base: "Snapshot", change: Callable[[deltalake.DeltaTable], object]) -> "Snapshot":
+        """Raises ConflictError unless `base` is still the newest snapshot."""
+        return self._append(base.log, lambda path: change(deltalake.DeltaTable(path)))
+
+    def _append(self, base: log.Log | None, commit: Callable[[str], object]) -> "Snapshot":
+        self.expire()  # a commit that fails may have been applied all the same
+        self._snapshot = Snapshot(self, log.append(self._log_store, base, commit))
+        self._is_open = True
+        return self._snapshot
+
+    def write_side_file(self, period: str, version: int, name: str, kind: str, content: bytes) -> None:
+        """A file that belongs to one version of a period: its ledger, or whatever else its builder keeps."""
+        self.store.write(f"{LEDGERS}/{period}/{name}", content)
+        self._side_files[period, kind] = version, content
+
+    def side_file(self, period: Period, version: int, kind: str) -> bytes:
+        held_version, content = self._side_files.get((str(period), kind), (NO_VERSION, b""))
+        if held_version == version:
+            return content
+        for file in self.store.files(f"{LEDGERS}/{period}", starting=version_text(version)):
+            if file.key.endswith(kind):
+                content = self.store.read(file.key)
+                self._side_files[str(period), kind] = version, content
+                return content
+        raise FileVanishedError(
+            f"The ledger of {self.name} for {period} is missing from {self.store.url_of(LEDGERS)}. "
+            "Rebuild it with `cx-pipeline run --force`."
+        )
+
+    def ledger(self, period: Period, version: int, ledger_type: type[Ledger]) -> Ledger:
+        return msgspec.json.decode(gzip.decompress(self.side_file(period, version, LEDGER)), type=ledger_type)
+
+
+def encode_ledger(ledger: msgspec.Struct) -> bytes:
+    return gzip.compress(msgspec.json.encode(ledger), compresslevel=1)
 
 
 class Snapshot:
-    """One version of a table."""
+    """A table as of one commit."""
 
-    def __init__(self, table: Table, delta: deltalake.DeltaTable) -> None:
+    def __init__(self, table: Table, its_log: log.Log) -> None:
         self.table = table
-        self.delta = delta
+        self.log = its_log
+
+    @property
+    def partitions(self) -> list[str]:
+        return self.log.metadata.partition_columns
 
     @cached_property
-    def partitions(self) -> list[str]:
-        return self.delta.metadata().partition_columns
+    def delta_schema(self) -> deltalake.Schema:
+        return deltalake.Schema.from_json(self.log.metadata.schema_string)
 
     @cached_property
     def schema(self) -> pl.Schema:
         """Without the partition columns."""
-        whole = pl.Schema(self.delta.schema().to_arrow())
-        return pl.Schema({name: dtype for name, dtype in whole.items() if name not in self.partitions})
+        whole, partitions = pl.Schema(self.delta_schema.to_arrow()), self.partitions
+        return pl.Schema({name: dtype for name, dtype in whole.items() if name not in partitions})
 
     @cached_property
     def metadata(self) -> Metadata:
-        return {field.name: entry for field in self.delta.schema().fields if (entry := field.metadata)}
+        return {field.name: entry for field in self.delta_schema.fields if (entry := field.metadata)}
 
-    def token(self, period: Period) -> int:
-        with explained_engine_errors(self.table.store.url):
-            return self.delta.transaction_version(app_id(period)) or NO_TOKEN
+    @cached_property
+    def versions(self) -> dict[str, int]:
+        """For each period that is built."""
+        return {
+            name.removeprefix(APP_PREFIX): version
+            for name, version in self.log.app_versions.items()
+            if name.startswith(APP_PREFIX) and version != NO_VERSION
+        }
+
+    def version(self, period: Period | str) -> int:
+        return self.versions.get(str(period), NO_VERSION)
+
+    def size(self, key: str) -> int:
+        return self.log.file_sizes[key]
 
     def files(self, hours: HourRange, teams: Collection[str] = ()) -> list[str]:
         """The sorted keys of the data files in range. A daily table's day is in range when any of its hours is."""
-        bounds = [
-            ("dt", comparison, str(hour.day)) for comparison, hour in ((">=", hours.first), ("<=", hours.last)) if hour
-        ]
-        with explained_engine_errors(self.table.store.url):
-            uris = self.delta.file_uris(file_pruning_predicate=bounds or None)
-        keys = []
-        for uri in uris:
-            # On S3, deltalake escapes a folder's name in a way that cannot be undone.
-            parts = (self._keys_by_name[uri.rpartition("/")[2]] if "%" in uri else uri).split("/")[
-                -len(self.partitions) - 1 :
-            ]
-            team, *time = (part.partition("=")[2] for part in parts[:-1])
-            if (not teams or team in teams) and hours.holds_folder(*time):
-                keys.append("/".join(parts))
-        return sorted(keys)
+        by_period = self._files_by_period
+        periods, (first, last) = list(by_period), hours.names(daily="hr" not in self.partitions)
+        in_range = periods[bisect_left(periods, first) : bisect_right(periods, last)]
+        return sorted(key for period in in_range for key in by_period[period] if not teams or team_of(key) in teams)
+
+    def files_of(self, period: Period | str) -> list[str]:
+        return self._files_by_period.get(str(period), [])
 
     @cached_property
-    def _keys_by_name(self) -> dict[str, str]:
-        return {path.rpartition("/")[2]: unquote(path) for path in self.delta.get_add_actions()["path"].to_pylist()}
+    def _files_by_period(self) -> dict[str, list[str]]:
+        files = defaultdict(list)
+        for key in sorted(self.log.file_sizes):
+            if (period := period_of(key)) is None:
+                raise LakeError(
+                    f"Another tool has put {key} in {self.table.store.url}, outside the team_id=/dt= folders. "
+                    "Undo that with Delta's RESTORE, or delete the table and run again."
+                )
+            files[period].append(key)
+        return dict(sorted(files.items()))
 
     def scan(self, keys: Sequence[str]) -> pl.LazyFrame:
         """The rows of those files, with every column of the table and the partition columns last."""
         partitions = dict.fromkeys(self.partitions, pl.String())
         if not keys:
             return pl.LazyFrame(schema={**self.schema, **partitions})
+        store = self.store_of(keys)
         # Polars takes every name=value folder of the path for a partition, even those above the table.
-        above = {folder.partition("=")[0]: pl.String() for folder in self.table.store.url.split("/") if "=" in folder}
-        rows = self._scan(
-            keys, schema=self.schema, hive_partitioning=True, hive_schema=above | partitions, missing_columns="insert"
+        above = {folder.partition("=")[0]: pl.String() for folder in store.url.split("/") if "=" in folder}
+        rows = _scan(
+            store,
+            keys,
+            schema=self.schema,
+            hive_partitioning=True,
+            hive_schema=above | partitions,
+            missing_columns="insert",
         )
         return rows.select(*self.schema, *partitions) if above else rows
 
     def scan_file(self, key: str) -> pl.LazyFrame:
         """One file, with only the columns that it holds: far cheaper to read whole than a wide table's."""
-        return self._scan([key], hive_partitioning=False)
+        return _scan(self.store_of([key]), [key], hive_partitioning=False)
 
-    def _scan(self, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
-        store = self.table.store
-        return pl.scan_parquet(
-            [store.url_of(key) for key in keys],
-            glob=False,
-            storage_options=store.engine_options() or None,
-            credential_provider=None,
-            **options,
-        )
+    def store_of(self, keys: Sequence[str]) -> Store:
+        """Where those files are read most cheaply."""
+        return self.table.copies.nearest(self.table.store, {key: self.log.file_sizes.get(key) for key in keys})
+
+
+def _scan(store: Store, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
+    return pl.scan_parquet(
+        [store.url_of(key) for key in keys],
+        glob=False,
+        storage_options=store.engine_options() or None,
+        credential_provider=None,
+        **options,
+    )
 
 
 def delta_fields(schema: Mapping[str, pl.DataType], metadata: Metadata | None = None) -> list[deltalake.Field]:

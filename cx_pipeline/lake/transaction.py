@@ -1,133 +1,219 @@
-"""One attempt to change one period of a table, in one commit or not at all."""
+"""How a table changes: files are written under new names, and one commit then swaps them in.
+
+A period is committed only if its version is still the one that its plan started from. New columns get a commit of
+their own, before any file uses them, so that runs side by side agree on names and types.
+"""
 
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from types import TracebackType
-from typing import Self
+from typing import Self, TypeVar
 
 import deltalake
 import msgspec
 import polars as pl
 from deltalake.transaction import AddAction, RemoveAction
 
-from cx_pipeline.errors import CxError, FileVanishedError, LakeError
-from cx_pipeline.hours import HourRange, Period, partition_folder, partition_of
-from cx_pipeline.lake.cleanup import remind
-from cx_pipeline.lake.engine_errors import explained_engine_errors
-from cx_pipeline.lake.retries import LostRaceError, reopen, retry_commit
-from cx_pipeline.lake.side_files import LEDGER, encode_ledger, side_folder, token_text
-from cx_pipeline.lake.table import Snapshot
-from cx_pipeline.lake.versions import app_id, new_token
+from cx_pipeline.concurrency import map_requests
+from cx_pipeline.errors import CxError, LakeError
+from cx_pipeline.hours import HourRange, Period, parse_period, partition_folder, partition_of, team_of
+from cx_pipeline.lake.cleanup import list_data_files, remind
+from cx_pipeline.lake.errors import explained_engine_errors, with_retries
+from cx_pipeline.lake.table import Metadata, Snapshot, Table, delta_fields
+from cx_pipeline.lake.versions import APP_PREFIX, NO_VERSION, new_version, version_text
+
+Result = TypeVar("Result")
+NewColumns = tuple[Mapping[str, pl.DataType], Metadata]
 
 _ROW_GROUP_ROWS = 32_768
 _ROW_GROUP_BYTES = 32 << 20
 _LONGEST_RUN_SECONDS = 3600
+_COMMIT_TRIES = 40
 
 
-class Transaction:
-    """Used as a context manager, it deletes its files when it ends without a commit."""
+class DataFile(msgspec.Struct, frozen=True):
+    """Written, and not committed yet."""
 
-    def __init__(self, snapshot: Snapshot, period: Period, base: int, inputs: int) -> None:
-        """`base` is the token that the plan started from, and `inputs` the fingerprint of what it reads."""
-        self.snapshot = snapshot
-        """Whoever changes the schema puts the newer snapshot here."""
+    key: str
+    size: int
+    rows: int
+    types: dict[str, str]
+
+
+class Update(msgspec.Struct, frozen=True):
+    """The next state of one period, ready to commit."""
+
+    period: str
+    base: int
+    """The version that the plan started from."""
+    inputs: int
+    """The fingerprint of what it was built from."""
+    added: list[DataFile]
+    removed: list[str]
+    side_files: dict[str, bytes]
+    """By the ending of their names. One is the ledger."""
+
+
+class FileWriter:
+    """Writes one period's data files. As a context manager, it deletes them again if the block fails."""
+
+    def __init__(self, table: Table, period: Period, base: int) -> None:
+        self.table = table
         self.period = period
-        self.token = new_token(inputs, replacing=base)
+        self.written: list[DataFile] = []
         self._base = base
-        self._store = snapshot.table.store
-        self._added: list[AddAction] = []
-        self._removed: list[str] = []
-        self._side_files: list[str] = []
-        self._may_have_committed = False
-
-    @property
-    def added(self) -> list[str]:
-        return [action.path for action in self._added]
 
     def __enter__(self) -> Self:
-        remind(self.snapshot.table, self.period, time.time() + _LONGEST_RUN_SECONDS)  # in case this process dies
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        if error and not self._may_have_committed:
-            with suppress(CxError):  # a later run's sweep gets what is left
-                self._store.delete([*self.added, *self._side_files])
+        if error:
+            with suppress(CxError):  # a later cleanup gets what is left
+                self.table.store.delete(file.key for file in self.written)
 
-    def add(self, team: str, rows: pl.LazyFrame, row_bytes: int = 1) -> int:
+    def write(self, team: str, rows: pl.LazyFrame, row_bytes: int = 1) -> int:
         """Writes the rows as one file, unless there are none, and returns their number. `row_bytes` is an average."""
-        # Delta commits any file. One of the wrong type would break every later read.
-        for name, dtype in rows.collect_schema().items():
-            if self.snapshot.schema.get(name) != dtype:
-                raise LakeError(f"{self.snapshot.table.name} has no column {name} of type {dtype}. Run again.")
-        key = f"{partition_folder(team, self.period)}/{self._name(secrets.token_hex(8), 'parquet')}"
-        with suppress(_NoRowsError), self._store.create(key) as path, explained_engine_errors(self._store.url):
+        store, types = self.table.store, {name: str(dtype) for name, dtype in rows.collect_schema().items()}
+        if name := _unknown_column(types, self.table.snapshot):
+            raise LakeError(f"{self.table.name} has no column {name} of type {types[name]}. Run again.")
+        key = f"{partition_folder(team, self.period)}/{_file_name(secrets.token_hex(8), self._base, 'parquet')}"
+        with suppress(_NoRowsError), store.create(key) as path, explained_engine_errors(store.url):
             rows.sink_parquet(
                 path, compression_level=1, row_group_size=max(1, min(_ROW_GROUP_ROWS, _ROW_GROUP_BYTES // row_bytes))
             )
-            count = pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len()).collect().item()
+            count: int = pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len()).collect().item()
             if not count:
                 raise _NoRowsError
-            partition = {"team_id": team, **self.period.partition}
-            self._added.append(
-                AddAction(key, path.stat().st_size, partition, _now(), True, f'{{"numRecords":{count}}}')
-            )
-            return int(count)
+            self.written.append(DataFile(key, path.stat().st_size, count, types))
+            self.table.copies.keep(store, key, path)
+            return count
         return 0
 
-    def remove(self, keys: Iterable[str]) -> None:
-        self._removed.extend(keys)
 
-    def attach(self, kind: str, content: bytes) -> None:
-        """A side file that lives as long as this commit is the period's current one."""
-        key = f"{side_folder(self.period)}/{self._name(token_text(self.token), kind)}"
-        self._side_files.append(key)
-        self._store.write(key, content)
+class Transaction:
+    """Commits the updates of any number of periods together. Begin it before their files are written."""
 
-    def commit(self, ledger: msgspec.Struct) -> None:
-        self.attach(LEDGER, encode_ledger(ledger))
-        self._check_files_exist()
-        retry_commit(reopen(self.snapshot), self._commit)
+    def __init__(self, table: Table, hours: HourRange) -> None:
+        self._table = table
+        self._hours = hours
+        self._updates: dict[int, Update] = {}
+        """By the version that each will have."""
+        remind(table, hours, time.time() + _LONGEST_RUN_SECONDS)  # in case this process dies
 
-    def _name(self, unique: str, extension: str) -> str:
-        """Once the base token is no longer current, the file can never be committed, and any run may delete it."""
-        return f"{unique}-from-{token_text(self._base)}.{extension}"
+    def add(self, update: Update) -> None:
+        self._updates[new_version(update.inputs, replacing=update.base)] = update
 
-    def _check_files_exist(self) -> None:
-        folders = {key.rpartition("/")[0] for key in self.added}
-        if missing := set(self.added) - {file.key for folder in folders for file in self._store.files(folder)}:
-            raise FileVanishedError(f"{self._store.url_of(missing.pop())} was deleted before it was committed.")
+    def commit(self) -> list[Period]:
+        """Returns the periods that were left out, because they have changed since their plans were made."""
+        map_requests(self._write_side_files, self._updates)
+        # Delta commits any file. One that is gone would break every later read.
+        added = {file.key for update in self._updates.values() for file in update.added}
+        gone = added - {file.key for file in list_data_files(self._table, self._hours, set(map(team_of, added)))}
+        whole = {
+            version: update
+            for version, update in self._updates.items()
+            if gone.isdisjoint(file.key for file in update.added)
+        }
+        current = _committing(self._table, lambda snapshot: self._commit(snapshot, whole))
+        return [
+            parse_period(update.period)
+            for version, update in self._updates.items()
+            if current.version(update.period) != version
+        ]
 
-    def _commit(self, current: Snapshot) -> None:
-        # Delta sees a conflict only with commits after this snapshot, so earlier ones are compared here.
-        token = current.token(self.period)
-        if token == self.token:  # an earlier try went through, and only its answer was lost
-            return
-        if token != self._base:
-            self._may_have_committed = not set(self.added).isdisjoint(current.files(HourRange.of(self.period)))
-            raise LostRaceError(f"Other runs keep changing {current.table.name} for {self.period}. Run again.")
-        if any(current.schema.get(name) != dtype for name, dtype in self.snapshot.schema.items()):
-            raise LostRaceError(f"A run with other settings keeps changing the columns of {current.table.name}.")
-        self._may_have_committed = True
-        current.delta.create_write_transaction(
-            [*self._added, *(self._removal(key) for key in self._removed)],
-            mode="append",
-            schema=current.delta.schema(),
-            partition_by=current.partitions,
-            commit_properties=deltalake.CommitProperties(
-                app_transactions=[deltalake.Transaction(app_id(self.period), self.token)]
+    def _write_side_files(self, version: int) -> None:
+        update = self._updates[version]
+        for kind, content in update.side_files.items():
+            name = _file_name(version_text(version), update.base, kind)
+            self._table.write_side_file(update.period, version, name, kind, content)
+
+    def _commit(self, current: Snapshot, updates: Mapping[int, Update]) -> Snapshot:
+        # If an earlier try went through and only its answer was lost, no update is left here.
+        due = {
+            version: update
+            for version, update in updates.items()
+            if current.version(update.period) == update.base
+            and not any(_unknown_column(file.types, current) for file in update.added)
+        }
+        if not due:
+            return current
+        actions = [action for update in due.values() for action in _actions(update)]
+        properties = _with_versions({update.period: version for version, update in due.items()})
+        return self._table.commit(
+            current,
+            lambda delta: delta.create_write_transaction(
+                actions, "append", current.delta_schema, current.partitions, commit_properties=properties
             ),
         )
 
-    @staticmethod
-    def _removal(key: str) -> RemoveAction:
-        return RemoveAction(key, True, _now(), partition_values={**partition_of(key)})
+
+def claim_columns(table: Table, plan: Callable[[Snapshot], NewColumns]) -> list[str]:
+    """Adds the columns that `plan` finds missing, and plans again whenever another run changes the table first."""
+
+    def add(current: Snapshot) -> list[str]:
+        schema, metadata = plan(current)
+        if schema:
+            table.commit(current, lambda delta: delta.alter.add_columns(delta_fields(schema, metadata)))
+        return list(schema)
+
+    return _committing(table, add) if plan(table.snapshot)[0] else []
+
+
+def adopt_schema(table: Table, schema: Mapping[str, pl.DataType]) -> None:
+    """Makes a derived table able to hold `schema`.
+
+    One column cannot have two types. So when new settings retype one, the table starts over, with every period unbuilt.
+    """
+
+    def is_retyped(current: Snapshot) -> bool:
+        return any(current.schema.get(name, dtype) != dtype for name, dtype in schema.items())
+
+    def start_over(current: Snapshot) -> None:
+        if is_retyped(current):
+            fields = delta_fields({**schema, **dict.fromkeys(current.partitions, pl.String())})
+            properties = _with_versions(dict.fromkeys(current.versions, NO_VERSION))
+            table.commit(
+                current,
+                lambda delta: delta.create_write_transaction(
+                    [], "overwrite", deltalake.Schema(fields), current.partitions, commit_properties=properties
+                ),
+            )
+            table.store.delete(current.files(HourRange()))
+
+    if is_retyped(table.snapshot):
+        _committing(table, start_over)
+    claim_columns(table, lambda current: ({name: schema[name] for name in schema if name not in current.schema}, {}))
+
+
+def _committing(table: Table, commit: Callable[[Snapshot], Result]) -> Result:
+    """Calls `commit` on the newest snapshot, for as long as other runs commit first."""
+    return with_retries(lambda: commit(table.refresh()), table.expire, _COMMIT_TRIES)
+
+
+def _with_versions(versions: Mapping[str, int]) -> deltalake.CommitProperties:
+    transactions = [deltalake.Transaction(APP_PREFIX + period, version) for period, version in versions.items()]
+    return deltalake.CommitProperties(app_transactions=transactions)
+
+
+def _actions(update: Update) -> Iterable[AddAction | RemoveAction]:
+    now = time.time_ns() // 10**6
+    for file in update.added:
+        yield AddAction(file.key, file.size, {**partition_of(file.key)}, now, True, f'{{"numRecords":{file.rows}}}')
+    for key in update.removed:
+        yield RemoveAction(key, True, now, partition_values={**partition_of(key)})
+
+
+def _file_name(unique: str, base: int, extension: str) -> str:
+    """Once the base version is no longer current, the file can never be committed, and any run may delete it."""
+    return f"{unique}-from-{version_text(base)}.{extension}"
+
+
+def _unknown_column(types: Mapping[str, str], snapshot: Snapshot) -> str | None:
+    """A column that the table lacks, or has with another type. Delta would commit it, and break every later read."""
+    return next((name for name, dtype in types.items() if str(snapshot.schema.get(name)) != dtype), None)
 
 
 class _NoRowsError(Exception):
     """Leaves the block that would publish the file."""
-
-
-def _now() -> int:
-    return time.time_ns() // 10**6

@@ -1,52 +1,93 @@
-"""Which hours and days of a range need a run."""
+"""Which hours and days of a range need a run, and how they are shared among runs."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 
 from cx_pipeline.concurrency import map_requests
-from cx_pipeline.errors import UsageError
-from cx_pipeline.hours import Day, Hour, HourRange
-from cx_pipeline.lake.cleanup import unswept_periods
+from cx_pipeline.errors import CxError, UsageError
+from cx_pipeline.hours import Day, Hour, HourRange, Period, parse_period
+from cx_pipeline.lake.cleanup import finish_cleanups
+from cx_pipeline.lake.table import LEDGERS
+from cx_pipeline.pipeline.build import build_hour
 from cx_pipeline.pipeline.status import LakeStatus
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
 
 
 @dataclass(frozen=True)
-class RangePlan:
-    hours: list[Hour]
+class RunOutcome:
+    """How a run ended for one period, over all its tables."""
+
+    period: Period
+    events: int = 0
+    seconds: float = 0.0
+    errors: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Backlog:
+    hours: dict[Hour, int]
+    """Those that need a run, oldest first, with the bytes of their source files."""
+    built: frozenset[Hour]
     days: list[Day]
-    already_built: int
     notices: list[str]
 
+    def hour_ranges(self, longest: int) -> list[list[Hour]]:
+        """The hours of each run. A run may pass over empty hours, and never over built ones, which it would check."""
+        runs: list[list[Hour]] = []
+        for hour in self.hours:
+            if runs and hour < runs[-1][0] + longest and self.built.isdisjoint(HourRange(runs[-1][-1], hour)):
+                runs[-1].append(hour)
+            else:
+                runs.append([hour])
+        return runs
 
-def plan_range(settings: Settings, hours: HourRange, force: bool) -> RangePlan:
-    """Built and empty hours need no run, unless `force` is set or a dead run may have left files in them."""
+    def day_ranges(self) -> list[list[Day]]:
+        return [list(days) for _, days in groupby(self.days, key=lambda day: (day.date.year, day.date.month))]
+
+
+def find_backlog(settings: Settings, hours: HourRange, force: bool) -> Backlog:
+    """Built and empty hours need no run, unless `force` is set. What they need besides is done here."""
     first, running = settings.first_day.hours[0], Hour.running()
     if hours.first and hours.first > running:
         raise UsageError(f"{hours.first} has not begun: it is {running} in UTC. Choose an earlier hour.")
     if hours.last and hours.last < first:
-        raise UsageError(f"{hours.last} is before the setting start = {settings.start}. Move that date back.")
-    pipeline = RunContext(settings)
-    pipeline.claim_lake()
-    lake_status = LakeStatus(pipeline)
-    statuses = lake_status.of_range(hours)
-    tables = [pipeline.events, *(table.table(pipeline) for table in lake_status.derived)]
-    unswept = set().union(*map_requests(unswept_periods, tables))
-    partitions = HourRange(first, running)
-    runnable = [status for status in statuses if status.hour in partitions]
-    due = [status.hour for status in runnable if force or status.is_behind or status.hour in unswept]
-    already_built = len(runnable) - len(due)
-
+        raise UsageError(f"{hours.last} is before the setting start = {settings.first_day}. Move that date back.")
+    context = RunContext(settings)
+    context.claim_lake()
+    lake = LakeStatus(context)
+    statuses = lake.of_range(hours)
+    runnable = [status for status in statuses if first <= status.hour <= running]
+    due = {
+        status.hour: sum(file.size for file in status.listing.files) for status in runnable if force or status.is_behind
+    }
     notices = []
     if early := sum(status.hour < first for status in statuses):
-        notices.append(f"Hours before the setting start = {settings.start} are left out: {early:,}.")
+        notices.append(f"Hours before the setting start = {settings.first_day} are left out: {early:,}.")
     if future := sum(status.hour > running for status in statuses):
         notices.append(f"Hours that have not begun must wait: {future:,}.")
     if not runnable:
-        notices.append(f"The range holds no files in {pipeline.archive.store.url}.")
-        if pipeline.events.open() is None:  # one empty hour makes the tables
-            due = [min(hours.last or running, running)]
-    days = {status.hour.day for status in runnable}
-    stale_days = {day for day in days if day in unswept or lake_status.stale_tables(day)} | {hour.day for hour in due}
-    has_daily = any(table.daily for table in lake_status.derived)
-    return RangePlan(due, sorted(stale_days) if has_daily else [], already_built, notices)
+        notices.append(f"The range holds no files in {context.archive.store.url}.")
+        if context.events.open() is None:  # one empty hour makes the tables
+            build_hour(settings, min(hours.last or running, running))
+    if len(due) < len(runnable) or not due:  # a build cleans up after itself
+        map_requests(lambda table: finish_cleanups(table, hours, settings.keep_replaced), lake.tables.values())
+    days = {day for day in {status.hour.day for status in runnable} if lake.stale_tables(day)}
+    days |= {hour.day for hour in due}
+    built = frozenset(status.hour for status in runnable if status.hour not in due)
+    return Backlog(due, built, sorted(days), notices)
+
+
+def first_day_with_data(settings: Settings) -> Day | None:
+    """In the source or in the lake, which may outlive it. None when there is no such day, or storage cannot tell."""
+    context, earliest = RunContext(settings), settings.first_day
+    with suppress(CxError):
+        ledgers = context.events.store.files(LEDGERS, after=f"{LEDGERS}/{earliest}")
+        days: Sequence[Day] = [day for day in context.archive.days() if day >= earliest]
+        if ledger := next(ledgers, None):
+            days = [*days, parse_period(ledger.key.split("/")[1]).hours[0].day]
+        return min(days, default=None)
+    return None

@@ -1,18 +1,174 @@
-"""Builds every table of an hour, without Dagster."""
+"""Builds hours and days, table by table. The periods of a batch share each table's commit."""
 
-from cx_pipeline.derived.build import build_derived
-from cx_pipeline.events.build import flatten_hour
-from cx_pipeline.hours import PeriodLike, parse_hour
-from cx_pipeline.pipeline.tables import derivations
-from cx_pipeline.results import BuildResult
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any, Generic
+
+from cx_pipeline.errors import FileVanishedError, LakeError
+from cx_pipeline.events.table import EVENTS_TABLE
+from cx_pipeline.hours import Hour, HourRange, Period, PeriodLike, parse_hour, parse_period
+from cx_pipeline.lake.cleanup import clean_up
+from cx_pipeline.lake.errors import ConflictError, with_retries
+from cx_pipeline.lake.table import period_of
+from cx_pipeline.lake.transaction import Transaction
+from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
+from cx_pipeline.table_spec import BuildResult, Plan, TableSpec
+
+BATCH_BYTES = 64 << 20
+"""Of source files. A batch is a few seconds' work, which is all that a killed run loses."""
+
+Outcomes = dict[Period, BuildResult | Exception]
+
+_log = logging.getLogger(__name__)
+
+
+def flatten_hour(settings: Settings, hour: PeriodLike, *, force: bool = False) -> BuildResult:
+    """Builds one UTC hour of `events`, for every team. With `force`, files already read are read again."""
+    return _build_or_raise(RunContext(settings), [EVENTS_TABLE], parse_hour(hour), force)[EVENTS_TABLE.name]
 
 
 def build_hour(settings: Settings, hour: PeriodLike, *, force: bool = False) -> dict[str, BuildResult]:
-    """`events`, and then each derived table, the hour's day included. The results are by table name."""
-    period, pipeline, derived = parse_hour(hour), RunContext(settings), derivations(settings)
-    results = [flatten_hour(settings, period, force=force)]
-    for table in derived:
-        results.append(table.reported(build_derived(pipeline, table, period.day if table.daily else period)))
-    return {result.table: result for result in results}
+    """Builds `events` and then every other table, the hour's day included. The results are by table name."""
+    context, period = RunContext(settings), parse_hour(hour)
+    tables: list[TableSpec[Any]] = [EVENTS_TABLE, *downstream_tables(settings)]
+    results = _build_or_raise(context, [table for table in tables if not table.daily], period, force)
+    results |= _build_or_raise(context, [table for table in tables if table.daily], period.day, force=False)
+    return {table.name: results[table.name] for table in tables}
+
+
+def _build_or_raise(
+    context: RunContext, tables: Sequence[TableSpec[Any]], period: Period, force: bool
+) -> dict[str, BuildResult]:
+    results = {}
+    for table, outcomes in build_periods(context, tables, [period], force):
+        if isinstance(outcome := outcomes[period], Exception):
+            raise outcome
+        results[table.name] = outcome
+    return results
+
+
+def build_periods(
+    context: RunContext, tables: Sequence[TableSpec[Any]], periods: Sequence[Period], force: bool = False
+) -> Iterator[tuple[TableSpec[Any], Outcomes]]:
+    """Yields each table's outcomes as they are committed, batch by batch. A table comes after its upstream.
+
+    A period that fails stops no other period, and only the tables downstream of the failure.
+    """
+    with suppress(Exception):  # each table meets the fault again, and reports it for its own periods
+        context.lake.open_all([table.table(context) for table in tables])
+    for batch in _batches(context, periods) if EVENTS_TABLE in tables else [periods]:
+        failures: dict[str, Outcomes] = defaultdict(dict)
+        with context.lake.copies.kept():
+            for table in tables:
+                inherited = failures[table.upstream]
+                due = [period for period in batch if period not in inherited]
+                outcomes = inherited | (_TableBuild(context, table, due, force).run() if due else {})
+                failures[table.name] = {period: one for period, one in outcomes.items() if isinstance(one, Exception)}
+                yield table, {period: outcomes[period] for period in batch}
+
+
+def _batches(context: RunContext, periods: Sequence[Period]) -> list[list[Period]]:
+    files: dict[Hour, list[Any]] = {}
+    with suppress(Exception):  # the build meets the fault again, and reports it
+        files = context.list_source(HourRange.spanning(periods))
+    batches: list[list[Period]] = [[]]
+    size = 0
+    for period in periods:
+        if size >= BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(period)
+        size += sum(file.size for file in files.get(parse_hour(period), ()))
+    return batches
+
+
+class _TableBuild(Generic[Plan]):
+    """Plans and writes each period, commits them together, and plans again those that another run got to first."""
+
+    def __init__(self, context: RunContext, spec: TableSpec[Plan], periods: Sequence[Period], force: bool) -> None:
+        self._context = context
+        self._spec = spec
+        self._table = spec.table(context)
+        self._force = force
+        self._pending = list(periods)
+        self._plans: dict[Period, Plan | None] = {}
+        self._seconds: dict[Period, float] = defaultdict(float)
+        self._outcomes: Outcomes = {}
+        self._conflict: Exception | None = None
+
+    def run(self) -> Outcomes:
+        try:
+            with_retries(self._attempt, self._context.refresh)
+        except Exception as error:
+            self._outcomes |= dict.fromkeys(self._pending, error)
+        return self._outcomes
+
+    def _attempt(self) -> None:
+        started, spec, hours = time.perf_counter(), self._spec, HourRange.spanning(self._pending)
+        self._plans, self._conflict = {}, None
+        spec.prepare(self._context, self._pending)
+        for period in list(self._pending):
+            with self._working_on(period):
+                self._plans[period] = spec.plan(self._context, period, self._force)
+        due = {period: plan for period, plan in self._plans.items() if plan is not None}
+        _log.info("%s, %s: %d to write, %d current or empty.", spec.name, hours, len(due), len(self._plans) - len(due))
+        if due:
+            self._write_and_commit(due)
+        if self._plans:
+            self._finish()
+        if due:
+            _log.info("%s, %s: done in %.1f s.", spec.name, hours, time.perf_counter() - started)
+        if self._conflict:
+            raise self._conflict
+
+    def _write_and_commit(self, plans: dict[Period, Plan]) -> None:
+        transaction = Transaction(self._table, HourRange.spanning(plans))
+        for period, plan in plans.items():
+            with self._working_on(period):
+                transaction.add(self._spec.write(self._context, plan))
+        if written := sum(period in self._plans for period in plans):
+            _log.info("%s: committing %d of them.", self._spec.name, written)
+            for period in transaction.commit():
+                del self._plans[period]
+                self._conflict = ConflictError(f"Another run changed {self._spec.name} for {period} first.")
+
+    def _finish(self) -> None:
+        """The results come before the cleanup, whose refresh could show another run's newer versions."""
+        results = {}
+        for period, plan in list(self._plans.items()):
+            with self._working_on(period):
+                results[period] = self._spec.result(self._context, period, plan)
+        self._spec.finish(self._context, list(results))
+        with_data = [period for period, result in results.items() if result.version]
+        keep = self._context.settings.keep_replaced
+        gone = clean_up(self._table, HourRange.spanning(with_data), keep) if with_data else set()
+        lost = {parse_period(period_of(key) or ""): self._table.store.url_of(key) for key in gone}
+        for period, result in results.items():
+            self._pending.remove(period)
+            self._outcomes[period] = (
+                LakeError(f"{lost[period]} was deleted. Rebuild {period} with `cx-pipeline run --force`.")
+                if period in lost
+                else replace(result, seconds=self._seconds[period])
+            )
+
+    @contextmanager
+    def _working_on(self, period: Period) -> Iterator[None]:
+        """Keeps a failure to its own period."""
+        started = time.perf_counter()
+        try:
+            yield
+        except (ConflictError, FileVanishedError) as error:
+            self._plans.pop(period, None)
+            self._conflict = error
+        except Exception as error:
+            _log.info("%s, %s: failed. %s", self._spec.name, period, error)
+            self._plans.pop(period, None)
+            self._pending.remove(period)
+            self._outcomes[period] = error
+        self._seconds[period] += time.perf_counter() - started

@@ -1,6 +1,6 @@
 """The raw archive, the lake's tables and the exports, as Athena should see them."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +25,7 @@ from cx_pipeline.exports.table import connected_export, folders_table
 from cx_pipeline.hours import Hour, HourRange, partition_of
 from cx_pipeline.lake.read import read_table
 from cx_pipeline.lake.table import Table
-from cx_pipeline.pipeline.tables import derivations
+from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import EVENTS, RAW, RunContext
 
 _HOURS_REPAIRED = 24
@@ -33,7 +33,7 @@ _EXAMPLE_BUCKET = "s3://your-bucket"
 
 
 @dataclass(frozen=True)
-class _Listing:
+class _Entry:
     table: CatalogTable
     folders: Callable[[], list[str]] = list
     """Finds its partitions."""
@@ -44,70 +44,70 @@ class _Listing:
 
 
 def sync_catalog(
-    pipeline: RunContext, hours: HourRange, teams: Collection[str] = (), *, dry_run: bool = False
+    context: RunContext, hours: HourRange, teams: Collection[str] = (), *, dry_run: bool = False
 ) -> list[Change]:
     """Registers every table, and its partitions in range. A table that fails does not stop the others."""
-    settings = pipeline.settings
+    settings = context.settings
     if settings.catalog.glue_database is None:
         raise SettingsError("No Glue database is named. Give --database, or set glue_database in [catalog].")
-    raw, *others = _listings(pipeline, hours, teams)
-    if not any(listing.is_on_s3 for listing in (raw, *others)):
+    raw, *others = _entries(context, hours, teams)
+    if not any(entry.is_on_s3 for entry in (raw, *others)):
         raise SettingsError("Athena reads only S3, and both the source and the lake are local. Put them in a bucket.")
     bucket = settings.lake_s3 if settings.lake.is_s3 else settings.source_s3
     database = GlueDatabase(settings.catalog.glue_database, settings.catalog.connection(bucket))
     if (database.table(raw.table.name) or {}).get("Parameters", {}).get(PROJECTION_ENABLED) == "true":
-        raw = replace(raw, table=with_projection(raw.table, pipeline.archive))  # or a new team would stay unseen
+        raw = replace(raw, table=with_projection(raw.table, context.archive))  # or a new team would stay unseen
     registrar = Registrar(database, dry_run)
     return [
-        registrar.register(listing.table, listing.folders())
-        if listing.is_on_s3
-        else Change(listing.table.name, "skip", notes=["It is not on S3, so Athena cannot read it."])
-        for listing in (raw, *others)
+        registrar.register(entry.table, entry.folders())
+        if entry.is_on_s3
+        else Change(entry.table.name, "skip", notes=["It is not on S3, so Athena cannot read it."])
+        for entry in (raw, *others)
     ]
 
 
-def sync_hour(pipeline: RunContext, hour: Hour) -> list[Change]:
+def sync_built_hours(context: RunContext, hours: Sequence[Hour]) -> list[Change]:
     """Covers the day before too: an hour that was built while Glue was down is not run again."""
-    return sync_catalog(pipeline, HourRange(hour + -_HOURS_REPAIRED, hour))
+    return sync_catalog(context, HourRange(min(hours) + -_HOURS_REPAIRED, max(hours)))
 
 
 def catalog_ddl(
-    pipeline: RunContext, hours: HourRange, teams: Collection[str], projected: bool, warn: Callable[[str], None]
+    context: RunContext, hours: HourRange, teams: Collection[str], projected: bool, warn: Callable[[str], None]
 ) -> Iterator[str]:
     """The statements that do what `sync_catalog` does, or that give the raw table a projection."""
-    database = pipeline.settings.catalog.glue_database
-    listings = list(_listings(pipeline, hours, teams))
-    if local := [listing.table.name for listing in listings if not listing.is_on_s3]:
+    database = context.settings.catalog.glue_database
+    entries = list(_entries(context, hours, teams))
+    if local := [entry.table.name for entry in entries if not entry.is_on_s3]:
         warn(f"Athena reads only S3. Copy {', '.join(local)} to a bucket, and edit {_EXAMPLE_BUCKET} to match.")
-    if unbuilt := [listing.table.name for listing in listings if listing.table.is_unbuilt]:
+    if unbuilt := [entry.table.name for entry in entries if entry.table.is_unbuilt]:
         warn(f"Athena accepts a lake table only once it is built. Not built yet: {', '.join(unbuilt)}.")
     if database:
         yield ddl.create_database(database)
-    for listing in listings:
-        table = listing.table
-        if not listing.is_on_s3:
+    for entry in entries:
+        table = entry.table
+        if not entry.is_on_s3:
             table = replace(table, location=f"{_EXAMPLE_BUCKET}/{Path(table.location).name}/")
-        if projected and listing is listings[0]:
-            yield ddl.create_table(with_projection(table, only_teams(pipeline.archive, teams)), database)
+        if projected and entry is entries[0]:
+            yield ddl.create_table(with_projection(table, only_teams(context.archive, teams)), database)
         else:
             yield ddl.create_table(table, database)
-            yield from ddl.add_partitions(table, database, listing.folders())
+            yield from ddl.add_partitions(table, database, entry.folders())
 
 
-def _listings(pipeline: RunContext, hours: HourRange, teams: Collection[str]) -> Iterator[_Listing]:
+def _entries(context: RunContext, hours: HourRange, teams: Collection[str]) -> Iterator[_Entry]:
     """The raw table comes first."""
-    settings, archive = pipeline.settings, only_teams(pipeline.archive, teams)
+    settings, archive = context.settings, only_teams(context.archive, teams)
     prefix = settings.catalog.table_prefix
-    yield _Listing(raw_table(prefix + RAW, archive), partial(archive_folders, archive, hours))
-    yield _Listing(delta_table(prefix + EVENTS, pipeline.events))
-    for derivation in derivations(settings):
-        if derivation.name not in settings.exports:
-            yield _Listing(delta_table(prefix + derivation.name, derivation.table(pipeline)))
-    for name in settings.exports:  # those that only `cx-pipeline partition` feeds are no derivations
-        export = connected_export(pipeline, name)
-        yield _Listing(
+    yield _Entry(raw_table(prefix + RAW, archive), partial(archive_folders, archive, hours))
+    yield _Entry(delta_table(prefix + EVENTS, context.events))
+    for spec in downstream_tables(settings):
+        if spec.name not in settings.exports:
+            yield _Entry(delta_table(prefix + spec.name, spec.table(context)))
+    for name in settings.exports:  # also those that only `cx-pipeline partition` feeds
+        export = connected_export(context, name)
+        yield _Entry(
             parquet_table(prefix + name, export.location, export.arrow_schema, export.partition_columns),
-            partial(_export_folders, export, folders_table(pipeline, name), hours),
+            partial(_export_folders, export, folders_table(context, name), hours),
         )
 
 

@@ -1,13 +1,13 @@
-"""The derived tables that one set of settings asks for."""
+"""The tables that one set of settings asks for, besides `events`."""
 
 from cx_pipeline.derived.built_in import aggregate_tables
-from cx_pipeline.derived.table import DerivedTable
+from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.settings.model import Settings
 
 
-def derivations(settings: Settings) -> list[DerivedTable]:
-    """Each comes after its upstream table. Grok and the partitioner load only when used: every query passes here."""
-    tables: list[DerivedTable] = []
+def downstream_tables(settings: Settings) -> list[DownstreamTable]:
+    """Each comes after its upstream table. Grok and the exports load only when used, since every query passes here."""
+    tables: list[DownstreamTable] = []
     if settings.classifiers:
         from cx_pipeline.derived.classifiers import classifier_table
 

@@ -82,7 +82,7 @@ class CoverageCheck:
             self._compared.set_exception(error)
 
     def _from_lake_alone(self, cause: str) -> Coverage:
-        lake_status = LakeStatus(self.scope.pipeline)
+        lake_status = LakeStatus(self.scope.context)
         built = set(lake_status.committed_hours(self.scope.hours))
         behind = []
         for hour in self.scope.expected_hours(built):
@@ -93,7 +93,7 @@ class CoverageCheck:
         return Coverage(behind, [f"The source cannot be checked, so late files would go unnoticed. {cause}"])
 
     def _unknown_teams(self) -> Iterator[str]:
-        known = self.scope.pipeline.events.store.partition_values("team_id") if self.scope.teams else []
+        known = self.scope.context.events.store.partition_values("team_id") if self.scope.teams else []
         for team in self.scope.teams:
             if team not in known:
                 yield f"The lake has no team {team!r}. It has: {', '.join(known) or 'none'}."

@@ -26,7 +26,7 @@ class Scope:
     """None named means all."""
 
     @cached_property
-    def pipeline(self) -> RunContext:
+    def context(self) -> RunContext:
         return RunContext(self.settings)
 
     def expected_hours(self, known: Collection[Hour]) -> list[Hour]:
@@ -37,7 +37,7 @@ class Scope:
         return list(HourRange(max(first, self.settings.first_day.hours[0]), min(last, Hour.running())))
 
     def read(self, table: str, read: Callable[[Selection], Result]) -> Result:
-        return read_table(self.pipeline.lake.table(table), self.hours, read, self.teams)
+        return read_table(self.context.lake.table(table), self.hours, read, self.teams)
 
     def collect(self, table: str, query: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
         return self.read(table, lambda selection: query(selection.rows).collect(engine="streaming"))

@@ -8,7 +8,7 @@ import duckdb
 
 from cx_pipeline.errors import UsageError
 from cx_pipeline.fields.fixed_columns import ENVELOPE
-from cx_pipeline.lake.retries import with_replanning
+from cx_pipeline.lake.errors import with_retries
 from cx_pipeline.plain_text import sql_string
 from cx_pipeline.query.answer import Answer
 from cx_pipeline.query.engine import connect, interruptible
@@ -38,7 +38,7 @@ def run_sql(scope: Scope, sql: str) -> Iterator[Answer]:
             return interruptible(connection, lambda: Answer.keep(_run_all(connection, scope, sql), scratch))
 
     with scratch_folder() as scratch:
-        yield with_replanning(attempt)
+        yield with_retries(attempt, scope.context.refresh)
 
 
 def _run_all(connection: duckdb.DuckDBPyConnection, scope: Scope, sql: str) -> duckdb.DuckDBPyRelation | None:

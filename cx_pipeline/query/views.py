@@ -30,7 +30,7 @@ class Views:
         """False when the view is there already."""
         if name in self._created:
             return False
-        tables = self._scope.pipeline.lake.table_names()
+        tables = self._scope.context.lake.table_names()
         if name in tables:
             query = self._lake_table(name)
         elif name in (RAW, _GUIDES_NAME_FOR_RAW):
@@ -43,15 +43,15 @@ class Views:
         return True
 
     def create_lake_tables(self) -> None:
-        lake = self._scope.pipeline.lake
+        lake = self._scope.context.lake
         for name in lake.table_names():
             if lake.table(name).open():
                 self.create(name)
 
     def _lake_table(self, name: str) -> str:
-        selection = select(self._scope.pipeline.lake.table(name), self._scope.hours, self._scope.teams)
+        selection = select(self._scope.context.lake.table(name), self._scope.hours, self._scope.teams)
         snapshot = selection.snapshot
-        no_rows = self._connection.from_arrow(pa.Table.from_batches([], pa.schema(snapshot.delta.schema().to_arrow())))
+        no_rows = self._connection.from_arrow(pa.Table.from_batches([], pa.schema(snapshot.delta_schema.to_arrow())))
         types = {column: str(dtype) for column, dtype in zip(no_rows.columns, no_rows.types, strict=True)}
         stored = {column: types[column] for column in types if column not in snapshot.partitions}
         # The resolver's view, in SQL, so that DuckDB can skip columns and row groups by itself.
@@ -66,7 +66,7 @@ class Views:
         return f"SELECT {columns} FROM {files}"
 
     def _archive(self) -> str:
-        scope, archive = self._scope, self._scope.pipeline.archive
+        scope, archive = self._scope, self._scope.context.archive
         keys = [
             file.key
             for files in archive.files_in(scope.hours).values()

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from datetime import date
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from cx_pipeline.hours import Day
 from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSettings
@@ -23,6 +25,10 @@ BUILT_IN_TABLES = (
     "daily_summary",
     "glue_catalog",
 )
+HOURS_PER_RUN = 24
+
+_EARLIEST_DAY = date(2022, 1, 1)
+_MOST_HOURS_PER_RUN = 24 * 31
 
 
 class CatchUp(Duration):
@@ -38,7 +44,9 @@ class Settings(Section, frozen=True, kw_only=True):
     source_s3: S3Connection = S3Connection()
     lake_s3: S3Connection = S3Connection()
 
-    start: date = date(2022, 1, 1)
+    start: date | None = None
+    """Unset: Dagster's partitions start where the data does."""
+    hours_per_run: Annotated[int, Meta(ge=1, le=_MOST_HOURS_PER_RUN)] = HOURS_PER_RUN
     catch_up: CatchUp = CatchUp(hours=48)
     late_window: Duration = Duration(hours=26)
     debounce: Duration = Duration(seconds=30)
@@ -75,7 +83,8 @@ class Settings(Section, frozen=True, kw_only=True):
 
     @property
     def first_day(self) -> Day:
-        return Day(self.start)
+        """Nothing earlier is built."""
+        return Day(self.start or _EARLIEST_DAY)
 
     def check_outputs_avoid(self, source: Location) -> None:
         """The source is only ever read."""

@@ -73,6 +73,19 @@ class S3Connection(Section, frozen=True, kw_only=True):
             raise ValueError("endpoint_url must look like https://host or http://host:port, without credentials")
 
 
+class S3ClientOptions(S3Connection, frozen=True, kw_only=True):
+    """What Dagster's S3 resources can say besides."""
+
+    unsigned: bool = False
+    use_ssl: bool = True
+    verify: bool | None = None
+    max_attempts: int | None = None
+
+    @classmethod
+    def of(cls, connection: S3Connection) -> Self:
+        return cls(**msgspec.structs.asdict(connection))
+
+
 def check_table_name(name: str) -> None:
     if not _TABLE_NAME.fullmatch(name):
         raise ValueError(

@@ -20,7 +20,8 @@ def settings_text(settings: Settings, folder: Path) -> str:
     return Template(Path(__file__).with_name("template.toml").read_text(encoding="utf-8")).substitute(
         source=place(settings.source),
         lake=place(settings.lake),
-        start=settings.start,
+        start=settings.first_day,
+        hours_per_run=settings.hours_per_run,
         source_s3=_connection(settings.source_s3),
         lake_s3=_connection(settings.lake_s3),
     )

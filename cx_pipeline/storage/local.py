@@ -37,23 +37,27 @@ class LocalStore(Store):
     def child(self, folder: str) -> "LocalStore":
         return LocalStore(self._root / folder)
 
-    def files(self, folder: str = "", starting: str = "") -> Iterator[StoredFile]:
+    def files(self, folder: str = "", starting: str = "", after: str = "") -> Iterator[StoredFile]:
         for entry in self._entries(folder, starting):
             key = f"{folder}/{entry.name}" if folder else entry.name
             if entry.is_dir():
-                yield from self.files(key)
+                if f"{key}/" >= after[: len(key) + 1]:
+                    yield from self.files(key, after=after)
+                continue
+            if key <= after:
                 continue
             with suppress(FileVanishedError), explained_os_errors("list", entry.path):
                 status = entry.stat()
                 yield StoredFile(key, status.st_size, str(status.st_mtime_ns), status.st_mtime)
 
     def folders(self, folder: str = "") -> list[str]:
-        return [entry.name for entry in self._entries(folder) if entry.is_dir()]
+        return sorted(entry.name for entry in self._entries(folder) if entry.is_dir())
 
     def _entries(self, folder: str, starting: str = "") -> list[os.DirEntry[str]]:
         path = self._root / folder
         with suppress(FileVanishedError), explained_os_errors("list", path), os.scandir(path) as entries:
-            return sorted((entry for entry in entries if entry.name.startswith(starting)), key=lambda entry: entry.name)
+            wanted = (entry for entry in entries if entry.name.startswith(starting))
+            return sorted(wanted, key=lambda entry: f"{entry.name}/" if entry.is_dir() else entry.name)
         return []
 
     @contextmanager
@@ -84,16 +88,32 @@ class LocalStore(Store):
                 shutil.copyfile(path, hidden)
         path.unlink()
 
+    def write_new(self, key: str, data: bytes) -> bool:
+        with self._hidden_file(key) as (hidden, target):
+            hidden.write_bytes(data)
+            flush_to_disk(hidden)
+            try:
+                target.hardlink_to(hidden)  # unlike a rename, it never replaces a file
+            except FileExistsError:
+                return False
+        return True
+
     @contextmanager
     def create(self, key: str) -> Iterator[Path]:
+        with self._hidden_file(key) as (hidden, target):
+            yield hidden
+            flush_to_disk(hidden)
+            hidden.replace(target)
+
+    @contextmanager
+    def _hidden_file(self, key: str) -> Iterator[tuple[Path, Path]]:
+        """A temporary path beside the key's own path, and that path."""
         target = self._root / key
         hidden = target.with_name(f".{target.name[:200]}.{secrets.token_hex(4)}.tmp")
         with explained_os_errors("write", target):
             target.parent.mkdir(parents=True, exist_ok=True)
             try:
-                yield hidden
-                flush_to_disk(hidden)
-                hidden.replace(target)
+                yield hidden, target
             finally:
                 hidden.unlink(missing_ok=True)
             flush_to_disk(target.parent)

@@ -7,14 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import boto3
-from botocore import exceptions
+from botocore import UNSIGNED, exceptions
+from botocore.config import Config
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from cx_pipeline.errors import StorageError
-from cx_pipeline.settings.section import S3Connection
+from cx_pipeline.settings.section import S3ClientOptions, S3Connection
 from cx_pipeline.storage.aws import CLIENT_CONFIG, explained_aws_errors, open_session
 from cx_pipeline.storage.local import explained_os_errors
 from cx_pipeline.storage.store import ByteRanges, Store, StoredFile
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from mypy_boto3_s3.type_defs import ListObjectsV2OutputTypeDef
 
 _COLD_CLASSES = {"GLACIER", "DEEP_ARCHIVE"}
+_KEY_TAKEN = {"PreconditionFailed", "ConditionalRequestConflict"}  # the second while the other PUT is under way
 _DELETE_BATCH = 1000
 _TAIL_BYTES = 512 << 10  # holds the footer of a typical file, and the whole of a small one
 _PART_BYTES = 16 << 20
@@ -32,11 +34,18 @@ _PARALLEL_PARTS = 4
 _ENVIRONMENT = ("AWS_", "HOME")
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=8, typed=True)
 def _connect(connection: S3Connection, environment: frozenset[tuple[str, str]]) -> tuple[boto3.Session, "S3Client"]:
     """A client takes a tenth of a second to make, so one serves for as long as what configures it stands."""
-    session = open_session(connection)
-    return session, session.client("s3", endpoint_url=connection.endpoint_url, config=CLIENT_CONFIG)
+    session, options = open_session(connection), S3ClientOptions.of(connection)
+    config = CLIENT_CONFIG
+    if options.max_attempts is not None:
+        config = config.merge(Config(retries={"mode": "standard", "total_max_attempts": options.max_attempts}))
+    if options.unsigned:
+        config = config.merge(Config(signature_version=UNSIGNED))
+    return session, session.client(
+        "s3", endpoint_url=options.endpoint_url, use_ssl=options.use_ssl, verify=options.verify, config=config
+    )
 
 
 class S3Store(Store):
@@ -58,8 +67,8 @@ class S3Store(Store):
     def child(self, folder: str) -> "S3Store":
         return S3Store(self.url_of(folder), self._connection)
 
-    def files(self, folder: str = "", starting: str = "") -> Iterator[StoredFile]:
-        for page in self._pages(folder, starting):
+    def files(self, folder: str = "", starting: str = "", after: str = "") -> Iterator[StoredFile]:
+        for page in self._pages(folder, starting, **({"StartAfter": self._prefix + after} if after else {})):
             for item in page.get("Contents", ()):
                 if not item["Key"].endswith("/"):  # consoles make folders as empty objects
                     yield StoredFile(
@@ -71,17 +80,15 @@ class S3Store(Store):
                     )
 
     def folders(self, folder: str = "") -> list[str]:
-        pages = self._pages(folder, delimiter="/")
+        pages = self._pages(folder, Delimiter="/")
         return sorted(item["Prefix"].split("/")[-2] for page in pages for item in page.get("CommonPrefixes", ()))
 
-    def _pages(self, folder: str, starting: str = "", delimiter: str = "") -> Iterator["ListObjectsV2OutputTypeDef"]:
+    def _pages(self, folder: str, starting: str = "", **options: Any) -> Iterator["ListObjectsV2OutputTypeDef"]:
         prefix = self._prefix + (f"{folder}/" if folder else "") + starting
         with explained_aws_errors("list", self.url_of(folder)):
-            paginator = self._client.get_paginator("list_objects_v2")
-            if delimiter:
-                yield from paginator.paginate(Bucket=self._bucket, Prefix=prefix, Delimiter=delimiter)
-            else:
-                yield from paginator.paginate(Bucket=self._bucket, Prefix=prefix)
+            yield from self._client.get_paginator("list_objects_v2").paginate(
+                Bucket=self._bucket, Prefix=prefix, **options
+            )
 
     @contextmanager
     def open(self, key: str) -> Iterator[BinaryIO]:
@@ -142,6 +149,16 @@ class S3Store(Store):
         with explained_aws_errors("write", self.url_of(key)):
             self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
 
+    def write_new(self, key: str, data: bytes) -> bool:
+        with explained_aws_errors("write", self.url_of(key)):
+            try:
+                self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data, IfNoneMatch="*")
+            except exceptions.ClientError as error:
+                if error.response.get("Error", {}).get("Code") not in _KEY_TAKEN:
+                    raise
+                return False
+        return True
+
     @contextmanager
     def create(self, key: str) -> Iterator[Path]:
         with (
@@ -170,21 +187,26 @@ class S3Store(Store):
 
     def engine_options(self) -> dict[str, str]:
         """The engines have credential chains of their own. Handing them boto3's answer keeps one identity."""
+        client = S3ClientOptions.of(self._connection)
         with explained_aws_errors("open", self.url):
-            credentials = self._connected[0].get_credentials()
-            if credentials is None:
-                raise exceptions.NoCredentialsError
-            keys = credentials.get_frozen_credentials()
-            endpoint = self._custom_endpoint
-            options = {
-                "aws_access_key_id": keys.access_key,
-                "aws_secret_access_key": keys.secret_key,
-                "aws_session_token": keys.token,
-                "aws_region": self._region,
-                "aws_endpoint_url": endpoint,
-                "aws_allow_http": "true" if endpoint and endpoint.startswith("http://") else None,
-            }
-        return {name: value for name, value in options.items() if value}
+            options = {"aws_skip_signature": "true"} if client.unsigned else self._keys()
+            options["aws_region"] = self._region
+            if endpoint := self._custom_endpoint:
+                options["aws_endpoint_url"] = endpoint
+        if not client.use_ssl or options.get("aws_endpoint_url", "").startswith("http://"):
+            options["aws_allow_http"] = "true"
+        if client.verify is False:
+            options["aws_allow_invalid_certificates"] = "true"
+        return options
+
+    def _keys(self) -> dict[str, str]:
+        if (credentials := self._connected[0].get_credentials()) is None:
+            raise exceptions.NoCredentialsError
+        keys = credentials.get_frozen_credentials()
+        names = "aws_access_key_id", "aws_secret_access_key", "aws_session_token"
+        return {
+            name: key for name, key in zip(names, (keys.access_key, keys.secret_key, keys.token), strict=True) if key
+        }
 
     @property
     def _custom_endpoint(self) -> str | None:

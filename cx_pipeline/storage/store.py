@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import takewhile
+from os.path import commonprefix
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,11 +39,17 @@ class Store(ABC):
         """The store rooted at a folder of this one."""
 
     @abstractmethod
-    def files(self, folder: str = "", starting: str = "") -> Iterator[StoredFile]:
-        """Every file below the folder, at any depth, lazily. A missing folder has none.
+    def files(self, folder: str = "", starting: str = "", after: str = "") -> Iterator[StoredFile]:
+        """Every file below the folder, at any depth, lazily and in the order of their keys. A missing folder has none.
 
-        With `starting`, only what is in the folder under a name that starts so.
+        With `starting`, only what is in the folder under a name that starts so. With `after`, only later keys.
         """
+
+    def files_between(self, folder: str, first: str, last: str) -> Iterator[StoredFile]:
+        """The files below the subfolders from `first` to `last`, which are paths in the folder, in one listing."""
+        start, end = f"{folder}/{first}", f"{folder}/{last}/\U0010ffff"
+        parent, _, starting = commonprefix([f"{start}/", end]).rpartition("/")  # noqa: RUF071
+        return takewhile(lambda file: file.key < end, self.files(parent, starting, after=start))
 
     @abstractmethod
     def folders(self, folder: str = "") -> list[str]:
@@ -69,6 +77,10 @@ class Store(ABC):
         """Durable on return, and seen whole or not at all."""
 
     @abstractmethod
+    def write_new(self, key: str, data: bytes) -> bool:
+        """Like `write`, unless the key exists. Of writers at the same moment, exactly one gets True."""
+
+    @abstractmethod
     def create(self, key: str) -> AbstractContextManager[Path]:
         """Like `write`, from what the block writes to a local path."""
 
@@ -81,5 +93,5 @@ class Store(ABC):
         """Keys that do not exist are no error."""
 
     def engine_options(self) -> dict[str, str]:
-        """`storage_options` for deltalake and Polars. They hold credentials: never log them."""
+        """`storage_options` for Polars. They hold credentials: never log them."""
         return {}

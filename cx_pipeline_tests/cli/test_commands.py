@@ -9,7 +9,9 @@ import dagster as dg
 import pytest
 
 import cx_pipeline as cx
-from cx_pipeline.hours import Hour
+from cx_pipeline.archive import survey
+from cx_pipeline.hours import Hour, HourRange
+from cx_pipeline.pipeline.backlog import find_backlog
 from cx_pipeline_tests.support.archives import HOUR, numbered, parquet_bytes
 from cx_pipeline_tests.support.proxy import Fault
 
@@ -33,6 +35,28 @@ def test_one_bad_hour_does_not_stop_the_others(site, cli, jobs):
     assert (outcome.code, site.numbers()) == (1, [1, 2, 3])
     assert f"{key}: it is cut off" in outcome.err
     assert "Traceback" not in outcome.err
+
+
+def test_verbose_logs_each_stage(site, cli):
+    site.put("a", numbered([1]))
+    assert "events, 2026-03-28T08: 1 to write" in cli("run", "--verbose").err
+    assert cli("run", "--force").err == ""
+
+
+def test_hours_share_runs_that_pass_over_empty_hours_only(site):
+    site.configure("hours_per_run = 4")
+    for hour in 0, 1, 3, 4, 5, 6, 20:
+        site.put("a", numbered([hour]), hour=f"2026-03-28T{hour:02}")
+    site.build("2026-03-28T05")
+    ranges = find_backlog(site.settings, HourRange(), force=False).hour_ranges(site.settings.hours_per_run)
+    assert [[hour.start.hour for hour in hours] for hours in ranges] == [[0, 1, 3], [4], [6], [20]]
+
+
+def test_init_lowers_hours_per_run_for_a_large_archive(site, cli, monkeypatch):
+    monkeypatch.setattr(survey, "_BYTES_PER_RUN", 3 * len(rows := parquet_bytes(numbered([1]))))
+    site.put("a", rows)
+    cli("init", site.source.url, "--force")
+    assert cx.load_settings().hours_per_run == 3
 
 
 def test_a_rerun_builds_nothing_unless_forced(site, cli):
@@ -159,7 +183,7 @@ def test_with_no_settings_and_no_demo_a_command_says_so(site, cli, command):
 
 def test_the_demos_partitions_start_with_its_sample(site):
     Path("cx_pipeline.toml").unlink()
-    assert str(cx.load_settings().start) == "2022-01-01"
+    assert cx.load_settings().start is None
     for folder in "team_id=1/dt=2026-03-29", "team_id=2/dt=2026-03-28":
         Path(".cx_demo/archive/cx/parquet/v1", folder).mkdir(parents=True)
     assert str(cx.load_settings().start) == "2026-03-28"

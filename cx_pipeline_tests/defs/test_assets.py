@@ -10,6 +10,7 @@ import pytest
 from cx_pipeline.defs import build_definitions
 from cx_pipeline.settings.loading import load_settings
 from cx_pipeline_tests.support.archives import event, numbered
+from cx_pipeline_tests.support.runs import materializations
 
 KEY = "2026-03-28-08:00"
 
@@ -23,7 +24,7 @@ def run(site, instance, **options):
 
 
 def metadata(result, asset):
-    [materialization] = result.asset_materializations_for_node(asset)
+    [materialization] = materializations(result, asset)
     return {name: value.value for name, value in materialization.metadata.items()}
 
 
@@ -31,7 +32,7 @@ def failed_checks(result):
     return {check.check_name: check for check in result.get_asset_check_evaluations() if not check.passed}
 
 
-def test_the_definitions_load_with_no_settings_and_touch_nothing(tmp_path):
+def test_the_definitions_load_with_no_settings_and_write_nothing(tmp_path):
     code = "import dagster, cx_pipeline.definitions as d; dagster.Definitions.validate_loadable(d.defs)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert list(tmp_path.iterdir()) == []

@@ -7,9 +7,12 @@ import dagster as dg
 import pytest
 from dagster._core.test_utils import create_run_for_test
 
-from cx_pipeline.defs import build_definitions, requests, watching
+from cx_pipeline.archive.listing import Archive
+from cx_pipeline.defs import build_definitions, requests
+from cx_pipeline.defs import tick as ticks
 from cx_pipeline.hours import Hour, parse_hour
 from cx_pipeline_tests.support.archives import HOUR, numbered
+from cx_pipeline_tests.support.runs import tick
 
 SETTLED = 600
 DAY = 86_400
@@ -21,9 +24,7 @@ class Daemon:
 
     def tick(self, name, status=None):
         """The hours requested. Their runs are built, or else left in `status`."""
-        definitions = build_definitions(self.site.settings)
-        with dg.build_sensor_context(self.instance, self.cursors.get(name), definitions=definitions) as context:
-            self.last = definitions.resolve_sensor_def(name).evaluate_tick(context)
+        self.last = tick(build_definitions(self.site.settings), name, self.instance, self.cursors.get(name))
         self.cursors[name] = self.last.cursor
         return [self.launch(request, status) for request in self.last.run_requests]
 
@@ -121,14 +122,44 @@ def test_history_is_bounded_and_never_delays_the_present(site, daemon, monkeypat
     assert daemon.tick("new_partitions") == history[2:]
 
 
-def test_old_days_are_swept_in_rotation_with_a_small_cursor(site, daemon, monkeypatch):
-    monkeypatch.setattr(watching, "_HISTORY_LISTINGS", 2)
-    hours = [f"2026-03-{day}T08" for day in range(25, 20, -1)]
+def test_history_is_listed_in_steps_with_a_small_cursor(site, daemon, monkeypatch):
+    monkeypatch.setattr(ticks, "_FILES_A_STEP", 2)
+    site.configure('late_window = "1s"')
+    hours = [ago(n) for n in range(3, 9)]
     for hour in hours:
         site.put("a", numbered([1]), hour=hour, age=SETTLED)
-        site.flatten(hour)
-    assert [daemon.tick("late_files") for _ in range(4)] == [hours[:2], hours[2:4], hours[4:], []]
-    assert len(daemon.cursors["late_files"]) < 100
+        site.build(hour)
+        site.put("b", numbered([2]), hour=hour, age=SETTLED)
+    found = [daemon.tick("late_files") for _ in range(8)]
+    assert ([hour for requested in found for hour in requested], max(map(len, found))) == (hours, 2)
+    assert len(daemon.cursors["late_files"]) < 300
+
+
+def test_a_tick_that_runs_out_of_time_goes_on_later_and_still_sees_the_newest_hours(site, daemon, monkeypatch):
+    monkeypatch.setattr(ticks, "_FILES_A_STEP", 1)
+    hours, listings, listing = [ago(n) for n in range(2, 8)], [], Archive.try_files_in
+    for hour in hours:
+        for name in "ab":
+            site.put(name, numbered([1]), hour=hour, age=SETTLED)
+    monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 7 * len(listings))
+    monkeypatch.setattr(Archive, "try_files_in", lambda *arguments: listings.append(1) or listing(*arguments))
+    found = daemon.tick("new_partitions")
+    assert 0 < len(found) < len(hours)
+    site.put("a", numbered([1]), hour=ago(1), age=SETTLED)
+    later = [hour for _ in range(5) for hour in daemon.tick("new_partitions")]
+    assert (later[0], found + later[1:]) == (ago(1), hours)
+
+
+def test_new_settings_make_all_of_history_stale_at_once(site, daemon):
+    hours = ["2026-03-28T08", "2025-03-28T08"]
+    for hour in hours:
+        site.put("a", numbered([1]), hour=hour, age=SETTLED)
+        site.build(hour)
+    assert daemon.tick("late_files") == daemon.tick("late_files") == []
+    site.configure('[[aggregates]]\nname = "mine"')
+    assert (daemon.tick("late_files"), daemon.tick("late_files")) == (hours, [])
+    site.flatten(hours[1], force=True)
+    assert daemon.tick("late_files") == hours[1:]
 
 
 def test_a_failed_hour_backs_off_gives_up_and_is_tried_again_when_its_files_change(site, daemon, clock):
@@ -143,10 +174,18 @@ def test_a_failed_hour_backs_off_gives_up_and_is_tried_again_when_its_files_chan
     assert daemon.tick("new_partitions") == [HOUR]
 
 
-def test_a_backfill_run_is_not_doubled(site, daemon, instance):
-    site.put("a", numbered([1]), age=SETTLED)
-    create_run_for_test(instance, job_name="__ASSET_JOB", tags={"dagster/partition": "2026-03-28-08:00"})
-    assert daemon.tick("new_partitions") == []
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"dagster/partition": "2026-03-28-08:00"},
+        {requests.RANGE_START_TAG: "2026-03-27-20:00", requests.RANGE_END_TAG: "2026-03-28-08:00"},
+    ],
+)
+def test_a_backfill_run_is_not_doubled(site, daemon, instance, tags):
+    for hour in HOUR, "2026-03-28T09":
+        site.put("a", numbered([1]), hour=hour, age=SETTLED)
+    create_run_for_test(instance, job_name="__ASSET_JOB", tags=tags)
+    assert (daemon.tick("new_partitions"), daemon.tick("new_partitions")) == (["2026-03-28T09"], [])
     assert "already queued or running" in daemon.last.skip_message
 
 
@@ -162,7 +201,9 @@ def test_the_schedule_builds_the_closed_hour_unless_another_has(site, persistent
     def evaluate():
         definitions = build_definitions(site.settings)
         at = datetime(2026, 3, 28, 9, 5, tzinfo=UTC)
-        with dg.build_schedule_context(instance, at, repository_def=definitions.get_repository_def()) as context:
+        with dg.build_schedule_context(
+            instance, at, definitions.resources, definitions.get_repository_def()
+        ) as context:
             return definitions.resolve_schedule_def("hourly").evaluate_tick(context)
 
     site.put("a", numbered([1]), age=SETTLED)

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pytest
 
 from cx_pipeline.exports.export import Export
 from cx_pipeline.hours import HourRange, parse_hour
-from cx_pipeline.pipeline.tables import derivations
+from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.query.status import read_status
 from cx_pipeline_tests.deploy.cluster import machine, new_home, postgres, redis
 from cx_pipeline_tests.deploy.webserver import graphql
@@ -26,6 +25,7 @@ TEAMS, EVENTS_A_FILE = ("1", "2"), 50
 WORKERS = ("worker-a", "worker-b")
 SETTINGS = """
 start = 2026-03-27
+hours_per_run = 3
 catch_up = "1s"  # leaves every hour to the backfill
 
 [exports.numbers]
@@ -78,8 +78,8 @@ class Cluster:
         for run in self.runs("STARTED"):
             if name := self.worker_of(run):
                 os.killpg(self.workers[name].pid, signal.SIGSTOP)  # so that it cannot finish while we look
-                steps = Counter(step.status.value for step in self.instance.get_run_step_stats(run.run_id))
-                is_mid_run = steps["SUCCESS"] and steps["IN_PROGRESS"]
+                made = self.instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)
+                is_mid_run = 0 < len(made) < 12  # of 18: three hours of six tables
                 os.killpg(self.workers[name].pid, signal.SIGKILL if is_mid_run else signal.SIGCONT)
                 if is_mid_run:
                     return run
@@ -102,12 +102,14 @@ def cluster(site, monkeypatch):
 
 
 def test_a_backfill_outlives_a_worker_with_every_hour_right_exactly_once(site, cluster):
-    backfill = cluster.backfill(["events", *(table.name for table in derivations(site.settings) if not table.daily)])
+    backfill = cluster.backfill(
+        ["events", *(table.name for table in downstream_tables(site.settings) if not table.daily)]
+    )
     used = set()
 
     def both_have_worked():
         used.update(map(cluster.worker_of, cluster.runs("STARTED")))
-        return used >= set(WORKERS) and len(cluster.runs("SUCCESS")) >= 12
+        return used >= set(WORKERS) and len(cluster.runs("SUCCESS")) >= 4
 
     wait_until(both_have_worked, "both workers to build hours", 600)
     killed = wait_until(cluster.kill_a_worker_in_a_step, "a run to interrupt", 120)

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cx_pipeline.defs import build_definitions
-from cx_pipeline.derived.build import build_derived
 from cx_pipeline.derived.error_patterns import template
 from cx_pipeline.hours import parse_hour
-from cx_pipeline.pipeline.tables import derivations
+from cx_pipeline.pipeline.build import build_periods
+from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import RunContext
 from cx_pipeline_tests.support.archives import HOUR, event
 
@@ -84,7 +84,7 @@ def test_an_old_day_refreshes_by_itself_when_one_of_its_hours_does(site):
     def build_hour_alone(name, rows, hour):
         site.put(name, rows, hour=hour)
         site.flatten(hour)
-        build_derived(RunContext(site.settings), derivations(site.settings)[0], parse_hour(hour))
+        list(build_periods(RunContext(site.settings), downstream_tables(site.settings)[:1], [parse_hour(hour)]))
 
     def refreshed_days():
         with dg.instance_for_test() as instance:

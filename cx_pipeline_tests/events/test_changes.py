@@ -27,7 +27,9 @@ def test_an_unchanged_hour_is_a_no_op_and_a_late_file_is_read_alone(any_site):
     any_site.put("b", numbered([1, 2]))
     first = any_site.build()
     again = any_site.build()
-    assert [(r.changed, r.token, r.rows) for r in again.values()] == [(False, r.token, r.rows) for r in first.values()]
+    assert [(r.changed, r.version, r.rows) for r in again.values()] == [
+        (False, r.version, r.rows) for r in first.values()
+    ]
     any_site.put("a", numbered([3]))
     assert states(any_site) == ["stale"]
     assert any_site.flatten().counts["source_files_read"] == 1
@@ -85,7 +87,7 @@ def test_compaction_does_not_double(any_site, overlap):
     assert stray_files(any_site) == []
 
 
-def test_a_twin_needs_the_same_team_and_a_later_file(site):
+def test_a_duplicate_needs_the_same_team_and_a_later_file(site):
     gone = site.put("a", numbered([1]))
     site.put("same_time", numbered([1]))
     site.flatten()
@@ -95,7 +97,7 @@ def test_a_twin_needs_the_same_team_and_a_later_file(site):
     assert site.numbers() == [1, 1, 1]
 
 
-def test_rows_without_a_logid_are_twins_only_when_every_value_is_equal(site):
+def test_rows_without_a_logid_are_duplicates_only_when_every_value_is_equal(site):
     gone = site.put("a", [event({"n": n}, logid=None) for n in (1, 2)])
     site.flatten()
     site.put("merged", [event({"n": n}, logid=None) for n in (2, 3)])

@@ -50,7 +50,7 @@ def deadly(*arguments, **options):
     return result
 
 setattr(owner, name, deadly)
-cx.build_hour(cx.load_settings(), "2026-03-28T08")
+exec(os.environ.get("BUILD", "cx.build_hour(cx.load_settings(), '2026-03-28T08')"))
 """
 
 
@@ -58,13 +58,14 @@ cx.build_hour(cx.load_settings(), "2026-03-28T08")
     ("stage", "rows_after"),
     [
         ("cx_pipeline.flatten.field_counts:FieldCounts add after 1", OLD),
-        ("deltalake.table:TableAlterer add_columns after 1", OLD),
+        ("cx_pipeline.storage.local:LocalStore write_new after 1", OLD),
         ("polars:LazyFrame sink_parquet after 1", OLD),
-        ("cx_pipeline.lake.transaction:Transaction add after 2", OLD),
-        ("cx_pipeline.lake.transaction:Transaction attach after 1", OLD),
-        ("deltalake:DeltaTable create_write_transaction after 1", NEW),
-        ("deltalake:DeltaTable create_write_transaction before 2", NEW),
-        ("deltalake:DeltaTable create_write_transaction after 2", NEW),
+        ("cx_pipeline.lake.transaction:FileWriter write after 2", OLD),
+        ("cx_pipeline.lake.table:Table write_side_file after 1", OLD),
+        ("deltalake:DeltaTable create_write_transaction after 1", OLD),
+        ("cx_pipeline.storage.local:LocalStore write_new after 2", NEW),
+        ("cx_pipeline.storage.local:LocalStore write_new before 3", NEW),
+        ("cx_pipeline.storage.local:LocalStore write_new after 3", NEW),
     ],
 )
 def test_kill_9_at_each_stage(site, stage, rows_after):
@@ -85,12 +86,12 @@ build(settings, sys.argv[1], force=sys.argv[2] == "force")
 """
 
 
-def race(*argument_lists):
+def race(*argument_lists, program=RACER):
     """Starts the builds at one moment, once all have imported."""
     with ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         racers = [
-            stack.enter_context(subprocess.Popen([sys.executable, "-c", RACER, *a], **pipes)) for a in argument_lists
+            stack.enter_context(subprocess.Popen([sys.executable, "-c", program, *a], **pipes)) for a in argument_lists
         ]
         for racer in racers:
             racer.stdout.readline()

@@ -110,7 +110,7 @@ def test_a_commit_whose_answer_is_lost_counts_once(s3_site, proxy):
         ("GET", "c.parquet", Fault(403, "InvalidObjectState"), "c.parquet: it is in cold storage"),
         ("GET", "c.parquet", Fault(503, "SlowDown"), "c.parquet: the server answered SlowDown"),
         ("PUT", "team_id=2", Fault(500, "InternalError"), "the server answered InternalError"),
-        ("PUT", "_delta_log", Fault(403, "AccessDenied"), "Cannot use s3://.*403"),
+        ("PUT", "_delta_log", Fault(403, "AccessDenied"), "_delta_log/.*: access is denied"),
     ],
 )
 def test_a_lasting_error_fails_the_hour_and_keeps_its_last_good_state(

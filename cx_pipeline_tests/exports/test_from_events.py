@@ -18,7 +18,7 @@ from cx_pipeline.exports.export import Export
 from cx_pipeline.hours import HourRange, parse_hour
 from cx_pipeline.lake.read import select
 from cx_pipeline.pipeline.build import build_hour
-from cx_pipeline.pipeline.tables import derivations
+from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.query.status import read_status
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.loading import demo_settings
@@ -26,6 +26,7 @@ from cx_pipeline.storage import open_store
 from cx_pipeline.storage.scratch import scratch_folder
 from cx_pipeline_tests.exports.helpers import NUMBERED, numbers_in, rejects_of, rows_by_partition
 from cx_pipeline_tests.support.archives import HOUR, event
+from cx_pipeline_tests.support.runs import materializations
 
 FROM_PAYLOAD = 'json_objects = ["Payload"]\n'
 BY_KEY = '[{ name = "k", source = ["key"] }]'
@@ -61,7 +62,7 @@ def test_the_asset_reports_the_export_and_checks_its_rejects(any_site):
 
     for changed in (True, False):
         run = job.execute_in_process(partition_key=parse_hour(HOUR).partition_key, asset_selection=[dg.AssetKey("x")])
-        shown = {key: entry.value for key, entry in run.asset_materializations_for_node("x")[0].metadata.items()}
+        shown = {key: entry.value for key, entry in materializations(run, "x")[0].metadata.items()}
         counts = [shown[key] for key in ("dagster/partition_row_count", "files", "rejected", "not_matched", "changed")]
         assert counts == [3, 2, 1, 1, changed]
         assert shown["bytes"] == sum(file.size for file in export.table.files())
@@ -158,9 +159,9 @@ def test_which_exports_are_hourly(site, fields, options, outcome):
     configure(site, fields, options)
     if isinstance(outcome, str):
         with pytest.raises(SettingsError, match=outcome):
-            derivations(site.settings)
+            downstream_tables(site.settings)
     else:
-        assert ("x" in [table.name for table in derivations(site.settings)]) is outcome
+        assert ("x" in [table.name for table in downstream_tables(site.settings)]) is outcome
 
 
 _DIES_IN_AN_UPLOAD = f"""

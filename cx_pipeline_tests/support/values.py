@@ -55,7 +55,7 @@ def stray_files(site):
     for name in lake.table_names():
         table = lake.table(name)
         uris = DeltaTable(table.store.url, storage_options=table.store.engine_options()).file_uris()
-        ledgers = tuple(f"_ledger/{period}/{token:016x}-" for period, token in table.tokens().items())
+        ledgers = tuple(f"_ledger/{period}/{version:016x}-" for period, version in table.snapshot.versions.items())
         for file in table.store.files():
             if not file.key.startswith(("_delta_log/", *ledgers)) and table.store.url_of(file.key) not in uris:
                 strays.append(f"{name}/{file.key}")

@@ -1,21 +1,51 @@
-"""Turns the failures of deltalake and Polars on lake files into errors that a user can act on."""
+"""What goes wrong in a lake, and which of it is cured by trying again."""
 
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import polars as pl
 from deltalake.exceptions import DeltaError
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from cx_pipeline.errors import FileVanishedError, LakeError, StorageError
+
+Result = TypeVar("Result")
+
+PLAN_TRIES = 12
 
 _NOT_FOUND = re.compile(r"No such file or directory|404 Not Found|NoSuchKey|Object at location .* not found")
 _BROKEN_PARQUET = re.compile(r"parquet: |File out of specification")
 _FULL = "No space left on device"
+_log = logging.getLogger(__name__)
+
+
+class ConflictError(LakeError):
+    """Another run committed first."""
+
+
+def with_retries(work: Callable[[], Result], refresh: Callable[[], object], tries: int = PLAN_TRIES) -> Result:
+    """Starts `work` over, after `refresh`, when it meets a conflict or a file that has been replaced or has expired."""
+
+    def before_retry(state: RetryCallState) -> None:
+        _log.info("Trying again. %s", state.outcome and state.outcome.exception())
+        refresh()
+
+    retrying = Retrying(
+        retry=retry_if_exception_type((ConflictError, FileVanishedError)),
+        stop=stop_after_attempt(tries),
+        wait=wait_random_exponential(multiplier=0.02, max=0.5),
+        before_sleep=before_retry,
+        reraise=True,
+    )
+    return retrying(work)
 
 
 @contextmanager
 def explained_engine_errors(url: str) -> Iterator[None]:
+    """Turns the failures of deltalake and Polars on lake files into errors that a user can act on."""
     try:
         yield
     except (OSError, DeltaError, pl.exceptions.ComputeError) as error:

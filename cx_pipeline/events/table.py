@@ -1,0 +1,64 @@
+"""The `events` table as the pipeline builds it: plan, write, commit."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from cx_pipeline.errors import StorageError, UnreadableFileError
+from cx_pipeline.events.checks import EVENTS_CHECKS
+from cx_pipeline.events.commit import prepare_commit
+from cx_pipeline.events.ledger import Failure, clear_failures, note_failure, read_ledger
+from cx_pipeline.events.plan import HourPlan, plan_hour
+from cx_pipeline.events.write import write_part
+from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
+from cx_pipeline.hours import HourRange, Period, parse_hour
+from cx_pipeline.lake.table import HOURLY
+from cx_pipeline.lake.transaction import Update
+from cx_pipeline.run_context import EVENTS, RAW, RunContext
+from cx_pipeline.table_spec import BuildResult, TableSpec
+
+
+class EventsTable(TableSpec[HourPlan]):
+    def prepare(self, context: RunContext, periods: Sequence[Period]) -> None:
+        context.claim_lake()
+        context.events.open_or_create(FIXED_COLUMNS, HOURLY)
+        context.list_source(HourRange.spanning(periods))
+
+    def plan(self, context: RunContext, period: Period, force: bool) -> HourPlan | None:
+        return plan_hour(context, parse_hour(period), force)
+
+    def write(self, context: RunContext, plan: HourPlan) -> Update:
+        try:
+            return prepare_commit(context, plan, [write_part(context, plan, plan.to_read)])
+        except UnreadableFileError as error:
+            with suppress(StorageError):
+                note_failure(context.events, plan.hour, Failure(plan.listing.fingerprint, str(error)))
+            raise
+
+    def finish(self, context: RunContext, periods: Sequence[Period]) -> None:
+        clear_failures(context.events, periods)
+
+    def result(self, context: RunContext, period: Period, plan: HourPlan | None) -> BuildResult:
+        ledger, read = read_ledger(context.events.snapshot, period), plan.to_read if plan else []
+        retained = sum(entry.retained for entry in ledger.files)
+        return replace(
+            super().result(context, period, plan),
+            rows=ledger.rows,
+            new_columns=ledger.new_columns if plan else (),
+            counts={
+                "source_files": len(ledger.files) - retained,
+                "source_files_read": len(read),
+                "source_bytes_read": sum(file.size for file in read),
+                "retained_files": retained,
+                "skipped_files": len(ledger.skipped),
+            },
+        )
+
+
+EVENTS_TABLE = EventsTable(
+    name=EVENTS,
+    description="One row for each archive row in the hour, with every JSON value in a typed column or `overflow`.",
+    group="events",
+    upstream=RAW,
+    checks=EVENTS_CHECKS,
+)
