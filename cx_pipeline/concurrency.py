@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -57,3 +57,8 @@ def map_requests(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     if len(listed) < 2:
         return list(map(function, listed))
     return list(map_ahead(function, listed, min(len(listed), REQUESTS_AT_ONCE)))
+
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    """Makes unrelated requests side by side."""
+    return map_requests(lambda call: call(), calls)

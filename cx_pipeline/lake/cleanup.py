@@ -6,14 +6,14 @@ A file that must stay a while leaves a reminder in `_sweep/`, whose name says wh
 import logging
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
-from cx_pipeline.concurrency import map_requests
+from cx_pipeline.concurrency import map_requests, together
 from cx_pipeline.errors import UsageError
-from cx_pipeline.hours import HourRange, joined_ranges
+from cx_pipeline.hours import HourRange, joined_ranges, parse_period, team_of
 from cx_pipeline.lake.table import LEDGERS, Snapshot, Table, period_of
 from cx_pipeline.lake.versions import version_text
 from cx_pipeline.storage import StoredFile
@@ -36,11 +36,11 @@ def remind(table: Table, hours: HourRange, when: float) -> str:
     return key
 
 
-def clean_up(table: Table, hours: HourRange, keep_replaced: timedelta) -> set[str]:
-    """Cleans those hours, and any others that are due. Returns the table's keys there whose files are gone."""
+def clean_up(table: Table, hours: HourRange, keep_replaced: timedelta) -> None:
+    """Cleans those hours, and any others that are due."""
     reminders = list(_reminders(table))
     due = [reminder.hours for reminder in reminders if reminder.when <= time.time()]
-    return _clean(table, reminders, [hours, *due], keep_replaced)
+    _clean(table, reminders, [hours, *due], keep_replaced)
 
 
 def finish_cleanups(table: Table, hours: HourRange, keep_replaced: timedelta) -> None:
@@ -50,10 +50,18 @@ def finish_cleanups(table: Table, hours: HourRange, keep_replaced: timedelta) ->
     _clean(table, reminders, wanted, keep_replaced)
 
 
-def list_data_files(table: Table, hours: HourRange, teams: Iterable[str]) -> list[StoredFile]:
+def missing_files(snapshot: Snapshot, keys: Collection[str]) -> set[str]:
+    """Those of the data files that are not in storage."""
+    if not keys:
+        return set()
+    hours = HourRange.spanning(parse_period(period) for period in set(map(period_of, keys)) if period)
+    return set(keys) - {file.key for file in _data_files(snapshot, hours, set(map(team_of, keys)))}
+
+
+def _data_files(snapshot: Snapshot, hours: HourRange, teams: Iterable[str]) -> list[StoredFile]:
     """What lies in those hours' folders, whether committed or not."""
-    first, last = hours.folders(daily="hr" not in table.snapshot.partitions)
-    listings = map_requests(lambda team: list(table.store.files_between(f"team_id={team}", first, last)), teams)
+    store, (first, last) = snapshot.table.store, hours.folders(daily="hr" not in snapshot.partitions)
+    listings = map_requests(lambda team: list(store.files_between(f"team_id={team}", first, last)), teams)
     return [file for files in listings for file in files]
 
 
@@ -65,10 +73,10 @@ def _reminders(table: Table) -> Iterator[_Reminder]:
                 yield _Reminder(file.key, int(when), HourRange.between(periods[0], periods[-1]))
 
 
-def _clean(table: Table, reminders: list[_Reminder], ranges: list[HourRange], keep_replaced: timedelta) -> set[str]:
+def _clean(table: Table, reminders: list[_Reminder], ranges: list[HourRange], keep_replaced: timedelta) -> None:
     if not (ranges := joined_ranges(ranges)):
-        return set()
-    before, teams = table.snapshot, table.store.partition_values("team_id")
+        return
+    teams = table.store.partition_values("team_id")
     listings = [_list(table, hours, teams) for hours in ranges]
     # The table is refreshed after the listing, so that a file committed in between is known to be held.
     current, now = table.refresh(), time.time()
@@ -84,13 +92,14 @@ def _clean(table: Table, reminders: list[_Reminder], ranges: list[HourRange], ke
     table.store.delete(key for key in done if key not in renewed)
     if expired:
         _log.info("%s: deleted %d files that no commit holds.", table.name, len(expired))
-    held = {key for hours in ranges for key in before.files(hours) if key in current.log.file_sizes}
-    return held - {file.key for listed in listings for file in listed}
 
 
 def _list(table: Table, hours: HourRange, teams: list[str]) -> list[StoredFile]:
     first, last = hours.names(daily="hr" not in table.snapshot.partitions)
-    return [*list_data_files(table, hours, teams), *table.store.files_between(LEDGERS, first, last)]
+    data, ledgers = together(
+        lambda: _data_files(table.snapshot, hours, teams), lambda: list(table.store.files_between(LEDGERS, first, last))
+    )
+    return [*data, *ledgers]
 
 
 def _deadlines(listed: list[StoredFile], current: Snapshot, keep_replaced: timedelta) -> Iterator[tuple[str, float]]:

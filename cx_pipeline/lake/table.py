@@ -93,8 +93,6 @@ class Table:
             )
 
         if self.open() is None:
-            self.expire()
-        if self.open() is None:
             with suppress(ConflictError):  # another run has just created it
                 self._append(None, create)
         return self.snapshot

@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from types import TracebackType
 from typing import Self, TypeVar
 
@@ -16,10 +17,10 @@ import msgspec
 import polars as pl
 from deltalake.transaction import AddAction, RemoveAction
 
-from cx_pipeline.concurrency import map_requests
+from cx_pipeline.concurrency import together
 from cx_pipeline.errors import CxError, LakeError
-from cx_pipeline.hours import HourRange, Period, parse_period, partition_folder, partition_of, team_of
-from cx_pipeline.lake.cleanup import list_data_files, remind
+from cx_pipeline.hours import HourRange, Period, parse_period, partition_folder, partition_of
+from cx_pipeline.lake.cleanup import missing_files, remind
 from cx_pipeline.lake.errors import explained_engine_errors, with_retries
 from cx_pipeline.lake.table import Metadata, Snapshot, Table, delta_fields
 from cx_pipeline.lake.versions import APP_PREFIX, NO_VERSION, new_version, version_text
@@ -97,7 +98,6 @@ class Transaction:
 
     def __init__(self, table: Table, hours: HourRange) -> None:
         self._table = table
-        self._hours = hours
         self._updates: dict[int, Update] = {}
         """By the version that each will have."""
         remind(table, hours, time.time() + _LONGEST_RUN_SECONDS)  # in case this process dies
@@ -107,16 +107,18 @@ class Transaction:
 
     def commit(self) -> list[Period]:
         """Returns the periods that were left out, because they have changed since their plans were made."""
-        map_requests(self._write_side_files, self._updates)
-        # Delta commits any file. One that is gone would break every later read.
         added = {file.key for update in self._updates.values() for file in update.added}
-        gone = added - {file.key for file in list_data_files(self._table, self._hours, set(map(team_of, added)))}
+        gone, *_ = together(
+            partial(missing_files, self._table.snapshot, added),  # Delta would commit one, and break every later read
+            self._table.refresh,
+            *(partial(self._write_side_files, version) for version in self._updates),
+        )
         whole = {
             version: update
             for version, update in self._updates.items()
             if gone.isdisjoint(file.key for file in update.added)
         }
-        current = _committing(self._table, lambda snapshot: self._commit(snapshot, whole))
+        current = with_retries(lambda: self._commit(self._table.snapshot, whole), self._table.expire, _COMMIT_TRIES)
         return [
             parse_period(update.period)
             for version, update in self._updates.items()

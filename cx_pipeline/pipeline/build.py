@@ -6,14 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Generic
 
-from cx_pipeline.errors import FileVanishedError, LakeError
+from cx_pipeline.concurrency import map_requests
+from cx_pipeline.errors import CxError, FileVanishedError, LakeError
 from cx_pipeline.events.table import EVENTS_TABLE
 from cx_pipeline.hours import Hour, HourRange, Period, PeriodLike, parse_hour, parse_period
-from cx_pipeline.lake.cleanup import clean_up
+from cx_pipeline.lake.cleanup import clean_up, missing_files
 from cx_pipeline.lake.errors import ConflictError, with_retries
-from cx_pipeline.lake.table import period_of
+from cx_pipeline.lake.table import Table, period_of
 from cx_pipeline.lake.transaction import Transaction
 from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import RunContext
@@ -64,6 +66,7 @@ def build_periods(
         context.lake.open_all([table.table(context) for table in tables])
     for batch in _batches(context, periods) if EVENTS_TABLE in tables else [periods]:
         failures: dict[str, Outcomes] = defaultdict(dict)
+        with_data = []
         with context.lake.copies.kept():
             for table in tables:
                 inherited = failures[table.upstream]
@@ -71,6 +74,16 @@ def build_periods(
                 outcomes = inherited | (_TableBuild(context, table, due, force).run() if due else {})
                 failures[table.name] = {period: one for period, one in outcomes.items() if isinstance(one, Exception)}
                 yield table, {period: outcomes[period] for period in batch}
+                if any(isinstance(one, BuildResult) and one.version for one in outcomes.values()):
+                    with_data.append(table.table(context))
+        map_requests(partial(_clean_up, context, HourRange.spanning(batch)), with_data)
+
+
+def _clean_up(context: RunContext, hours: HourRange, table: Table) -> None:
+    try:
+        clean_up(table, hours, context.settings.keep_replaced)
+    except CxError as error:  # the hours are built all the same, and their reminder stays
+        _log.warning("Old files of %s are left for a later run. %s", table.name, error)
 
 
 def _batches(context: RunContext, periods: Sequence[Period]) -> list[list[Period]]:
@@ -99,6 +112,7 @@ class _TableBuild(Generic[Plan]):
         self._pending = list(periods)
         self._plans: dict[Period, Plan | None] = {}
         self._seconds: dict[Period, float] = defaultdict(float)
+        self._written: set[str] = set()
         self._outcomes: Outcomes = {}
         self._conflict: Exception | None = None
 
@@ -131,7 +145,8 @@ class _TableBuild(Generic[Plan]):
         transaction = Transaction(self._table, HourRange.spanning(plans))
         for period, plan in plans.items():
             with self._working_on(period):
-                transaction.add(self._spec.write(self._context, plan))
+                transaction.add(update := self._spec.write(self._context, plan))
+                self._written.update(file.key for file in update.added)
         if written := sum(period in self._plans for period in plans):
             _log.info("%s: committing %d of them.", self._spec.name, written)
             for period in transaction.commit():
@@ -139,15 +154,15 @@ class _TableBuild(Generic[Plan]):
                 self._conflict = ConflictError(f"Another run changed {self._spec.name} for {period} first.")
 
     def _finish(self) -> None:
-        """The results come before the cleanup, whose refresh could show another run's newer versions."""
         results = {}
         for period, plan in list(self._plans.items()):
             with self._working_on(period):
                 results[period] = self._spec.result(self._context, period, plan)
         self._spec.finish(self._context, list(results))
-        with_data = [period for period, result in results.items() if result.version]
-        keep = self._context.settings.keep_replaced
-        gone = clean_up(self._table, HourRange.spanning(with_data), keep) if with_data else set()
+        snapshot = self._table.snapshot
+        gone = missing_files(snapshot, {key for period in results for key in snapshot.files_of(period)} - self._written)
+        if gone and self._table.refresh() is not snapshot:
+            raise FileVanishedError(f"Another run has replaced files of {self._spec.name}.")
         lost = {parse_period(period_of(key) or ""): self._table.store.url_of(key) for key in gone}
         for period, result in results.items():
             self._pending.remove(period)

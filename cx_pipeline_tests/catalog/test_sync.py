@@ -8,6 +8,7 @@ from cx_pipeline.defs import build_definitions
 from cx_pipeline_tests.catalog.sites import NEXT_HOUR, order, shop_site
 from cx_pipeline_tests.support.archives import HOUR, event
 from cx_pipeline_tests.support.glue import Glue
+from cx_pipeline_tests.support.runs import materializations
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_the_hourly_job_keeps_glue_current_and_its_failure_spares_the_tables(sho
     glue.create_foreign("raw", "s3://elsewhere/")
     result = job.execute_in_process(partition_key="2026-03-28-08:00", raise_on_error=False)
     (failure,) = result.get_step_failure_events()
-    assert failure.step_key == "glue_catalog"
+    assert [len(materializations(result, asset)) for asset in ("events", "orders", "glue_catalog")] == [1, 1, 0]
     assert "was not made by cx_pipeline" in failure.step_failure_data.user_failure_data.description
     assert glue.columns("raw") == {"theirs": "int"}
     assert shop.numbers() == [1, 2, 3]
