@@ -7,6 +7,9 @@ import polars as pl
 EXACT_IN_DOUBLE = 2**53
 LONG_RANGE = range(-(2**63), 2**63)
 
+NUMBER_TEXT = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
+"""Text that reads as a number."""
+
 EMPTY_LIST = "list<>"
 """The kind of `[]` until it is stored, in whichever list column its path has."""
 

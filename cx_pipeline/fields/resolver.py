@@ -28,6 +28,8 @@ class Resolver:
 
     def __init__(self, columns: FieldColumns) -> None:
         self.columns = columns
+        self.incomplete: Collection[str] = columns.paths
+        """The paths whose plain column lacks values that a sibling or `overflow` holds, until a rewrite mends it."""
         self.merged: dict[str, MergedNumbers] = {}
         for path in columns.paths:
             names = columns.of_path(path)
@@ -36,6 +38,11 @@ class Resolver:
                 long_is_plain = next(iter(names)) == "long"
                 shown = (long, columns.name_for(Field(path, "long"))) if long_is_plain else (double, long)
                 self.merged[path] = MergedNumbers(long, double, *shown)
+
+    def plain_kind(self, path: str) -> str | None:
+        """What readers see in the path's plain column. A `long` that is waiting to be widened is a `double`."""
+        kind = next(iter(self.columns.of_path(path)), None)
+        return "double" if kind == "long" and path in self.merged else kind
 
     def view(self, stored: pl.LazyFrame) -> pl.LazyFrame:
         """Shows a path's two number columns as one double over both, and the exact integers as `…__long`."""
