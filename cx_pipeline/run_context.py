@@ -5,7 +5,7 @@ from functools import cached_property
 from cx_pipeline.archive.listing import Archive
 from cx_pipeline.errors import LakeError, SettingsError
 from cx_pipeline.hours import Hour, HourRange
-from cx_pipeline.lake.lake import Lake
+from cx_pipeline.lake.lake import FORMAT, Lake, LakeRecord
 from cx_pipeline.lake.table import Snapshot
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import Location
@@ -58,19 +58,19 @@ class RunContext:
         return self._listed_files.get(hour, [])
 
     def claim_lake(self) -> None:
-        """Records the source. Call it before the first write."""
-        if self._recorded_source != self.archive.store.url:
-            self.lake.record_source(self.archive.store.url)
-            self._recorded_source = self.archive.store.url
+        """Records the source and the format, which keeps older releases out. Call it before the first write."""
+        if self._record != (record := LakeRecord(self.archive.store.url, FORMAT)):
+            self.lake.write_record(record)
+            self._record = record
 
     def _find_archive(self) -> Archive:
-        location = self.settings.source or self._recorded_source
+        recorded = self._record.source if self._record else None
+        location = self.settings.source or recorded
         if location is None:
             raise SettingsError(
                 "No source is set. Give --source, set CX_SOURCE, or write the settings with `cx-pipeline init URL`."
             )
         archive = Archive.find(open_store(location, self.settings.source_s3))
-        recorded = self._recorded_source
         if recorded not in (None, archive.store.url) and self.settings.moved_from != recorded:
             raise LakeError(
                 f"The lake at {self.settings.lake} was built from {recorded}, not from {archive.store.url}. "
@@ -85,5 +85,5 @@ class RunContext:
         return archive
 
     @cached_property
-    def _recorded_source(self) -> str | None:
-        return self.lake.recorded_source()
+    def _record(self) -> LakeRecord | None:
+        return self.lake.record()

@@ -79,7 +79,8 @@ class TableSpec(ABC, Generic[Plan]):
         """None when the period is current, or has no data."""
 
     @abstractmethod
-    def write(self, context: RunContext, plan: Plan) -> Update: ...
+    def write(self, context: RunContext, plan: Plan) -> Update | None:
+        """None when the update is staged, to wait for a change of the whole table."""
 
     def finish(self, context: RunContext, periods: Sequence[Period]) -> None:
         """Those periods are now current."""

@@ -9,7 +9,7 @@ from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_random_
 
 from cx_pipeline.errors import CxError, SettingsError
 from cx_pipeline.settings.section import S3Connection
-from cx_pipeline.storage.aws import CLIENT_CONFIG, explained_aws_errors, open_session
+from cx_pipeline.storage.aws import client_config, explained_aws_errors, open_session
 
 _REFUSALS = ("InvalidInputException", "ResourceNumberLimitExceededException", "ValidationException")
 _RACES = ("AlreadyExistsException", "ConcurrentModificationException", "EntityNotFoundException")
@@ -66,7 +66,7 @@ class GlueDatabase:
         self.name = name
         with explained_glue_errors("reach", f"the Glue database {name}"):
             session = open_session(connection)
-            self.client: Any = session.client("glue", endpoint_url=connection.endpoint_url, config=CLIENT_CONFIG)
+            self.client: Any = session.client("glue", endpoint_url=connection.endpoint_url, config=client_config())
         self._errors = self.client.exceptions
 
     def table(self, name: str) -> Entry | None:

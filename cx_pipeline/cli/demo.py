@@ -31,7 +31,9 @@ def demo(output_format: FormatOption = Format.TABLE) -> None:
     notice(f"A sample archive from {hours[0]} to {hours[-1]} is in {DEMO_FOLDER}/archive. Building it through Dagster.")
     if not os.environ.get("DAGSTER_HOME") and not LOCAL_DAGSTER_HOME.exists():
         open_store(str(LOCAL_DAGSTER_HOME)).write("dagster.yaml", b"telemetry: {enabled: false}\n")
-    if any(outcome.errors for outcome in execute(settings, find_backlog(settings, HourRange(), force=False))):
+    if any(
+        outcome.errors for outcome in execute(settings, HourRange(), find_backlog(settings, HourRange(), force=False))
+    ):
         raise typer.Exit(1)
 
     counts = (

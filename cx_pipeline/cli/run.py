@@ -3,19 +3,22 @@
 import math
 import os
 import time
+from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cx_pipeline.cli.options import Format, FormatOption, Hours, RequiredSettings, with_shared_options
 from cx_pipeline.cli.output import notice, print_rows
-from cx_pipeline.hours import Hour
+from cx_pipeline.hours import Hour, HourRange, Period
 from cx_pipeline.settings.model import Settings
 
 if TYPE_CHECKING:
     from cx_pipeline.pipeline.backlog import Backlog, RunOutcome
 
 _MOST_DEFAULT_JOBS = 4
+_MOST_PASSES = 6  # to build, rewrite, stage a changing column, and rebuild what is made from each
 # A process takes seconds to start.
 _HOURS_WORTH_A_PROCESS = 24
 _BYTES_WORTH_A_PROCESS = 128 << 20
@@ -38,7 +41,7 @@ def run(
     backlog = find_backlog(settings, hours, force)
     for message in backlog.notices:
         notice(message)
-    outcomes = execute(settings, backlog, jobs, force, verbose)
+    outcomes = execute(settings, hours, backlog, jobs, force, verbose)
     built = [outcome for outcome in outcomes if isinstance(outcome.period, Hour) and not outcome.errors]
     failed = [outcome for outcome in outcomes if outcome.errors]
     rows = [
@@ -58,12 +61,42 @@ def run(
 
 
 def execute(
-    settings: Settings, backlog: "Backlog", jobs: int | None = None, force: bool = False, verbose: bool = False
+    settings: Settings,
+    hours: HourRange,
+    backlog: "Backlog",
+    jobs: int | None = None,
+    force: bool = False,
+    verbose: bool = False,
 ) -> list["RunOutcome"]:
-    """Runs the hours and then the days through Dagster, with a progress bar. Problems are told as they come."""
+    """Builds the backlog, and then whatever that has made stale. Each period's last outcome counts."""
+    from cx_pipeline.pipeline.backlog import follow_up
+
+    outcomes: dict[Period, RunOutcome] = {}
+    told: set[str] = set()
+    failures: Counter[Period] = Counter()
+    for number in range(_MOST_PASSES):
+        if not backlog.hours and not backlog.days:
+            break
+        for outcome in _one_pass(settings, backlog, jobs, force and not number, verbose):
+            outcomes[outcome.period] = outcome
+            failures[outcome.period] += bool(outcome.errors)
+            for label, messages in ("Error", outcome.errors), ("Warning", outcome.warnings):
+                for line in (f"{label} in {outcome.period}: {message}" for message in messages):
+                    if line not in told:
+                        told.add(line)
+                        notice(line)
+        # A table can fail only because its upstream's columns are still changing, so it gets a second try.
+        backlog = follow_up(settings, hours).without({period for period, count in failures.items() if count > 1})
+    for message in backlog.notices if outcomes else ():
+        notice(message)
+    return sorted(outcomes.values(), key=lambda outcome: str(outcome.period))
+
+
+def _one_pass(
+    settings: Settings, backlog: "Backlog", jobs: int | None, force: bool, verbose: bool
+) -> Iterator["RunOutcome"]:
+    """Runs the hours and then the days through Dagster, with a progress bar."""
     hours, days = backlog.hours, backlog.days
-    if not hours and not days:
-        return []
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -75,14 +108,9 @@ def execute(
     stages = backlog.hour_ranges(min(settings.hours_per_run, share)), backlog.day_ranges()
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    outcomes = []
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Building", total=len(hours) + len(days))
         with Workers(settings, processes, force, verbose) as workers:
             for outcome in (outcome for ranges in stages for outcome in workers.run(ranges)):
-                outcomes.append(outcome)
                 progress.advance(task)
-                for label, messages in ("Error", outcome.errors), ("Warning", outcome.warnings):
-                    for message in messages:
-                        notice(f"{label} in {outcome.period}: {message}")
-    return sorted(outcomes, key=lambda outcome: str(outcome.period))
+                yield outcome

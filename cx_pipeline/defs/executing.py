@@ -59,7 +59,9 @@ class Executor:
             problems: dict[dg.AssetCheckSeverity, list[str]] = defaultdict(list)
             for check in result.get_asset_check_evaluations():
                 if check.partition == period.partition_key and not check.passed:
-                    problems[check.severity].append(f"{check.check_name}: {check.description}")
+                    problems[check.severity].append(
+                        f"{check.asset_key.path[0]}, {check.check_name}: {check.description}"
+                    )
             outcomes.append(
                 RunOutcome(
                     period,

@@ -5,7 +5,7 @@ Dagster's run storage is the memory, so that cursors stay small and all who laun
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from functools import cached_property
 
@@ -46,6 +46,7 @@ class Held(StrEnum):
     NO_ROOM = "waiting for a free slot"
     BACKING_OFF = "waiting to be tried again"
     GIVEN_UP = "given up until the files or the settings change"
+    STAGED = "ready, and waiting for the other hours of a column that changes"
     FILLING = "still receiving files"
     STANDING = "older than catch_up, left to backfills"
     BEFORE_PARTITIONS = "before the first partition, until the definitions are reloaded"
@@ -57,10 +58,14 @@ class Requests:
         self.made: list[dg.RunRequest] = []
         self.held: Counter[Held] = Counter()
 
-    def ask(self, period: Period, work_id: Callable[[], str], lane: Lane) -> Held | None:
-        """Requests a run, or says why not."""
+    def is_in_flight(self, period: Period) -> bool:
         key = period.partition_key
-        if any(len(first) == len(key) and first <= key <= last for first, last in self._in_flight):
+        return any(len(first) == len(key) and first <= key <= last for first, last in self._in_flight)
+
+    def ask(self, periods: Sequence[Period], work_id: Callable[[], str], lane: Lane) -> Held | None:
+        """Requests one run from the first of the periods to the last, or says why not."""
+        first, last = periods[0].partition_key, periods[-1].partition_key
+        if any(map(self.is_in_flight, periods)):
             return self.hold(Held.IN_FLIGHT)
         if self._used[lane] >= MOST_IN_FLIGHT:
             return self.hold(Held.NO_ROOM)
@@ -71,10 +76,13 @@ class Requests:
         if earlier and time.time() < earlier[0].update_timestamp.timestamp() + RETRY_DELAYS[len(earlier) - 1]:
             return self.hold(Held.BACKING_OFF)
         self._used[lane] += 1
-        self._in_flight.add((key, key))
+        self._in_flight.add((first, last))
         tags = {WORK_TAG: work, LANE_TAG: lane.value, "dagster/priority": "1" if lane is Lane.HISTORY else "2"}
+        tags |= {} if first == last else {RANGE_START_TAG: first, RANGE_END_TAG: last}
         # Even a failed run uses up its key, so the key counts the tries.
-        self.made.append(dg.RunRequest(f"{work}-{len(earlier)}", partition_key=key, tags=tags))
+        self.made.append(
+            dg.RunRequest(f"{work}-{len(earlier)}", partition_key=first if first == last else None, tags=tags)
+        )
         return None
 
     def hold(self, reason: Held) -> Held:

@@ -88,7 +88,7 @@ def hourly_schedule(tables: Sequence[DownstreamTable]) -> dg.ScheduleDefinition:
             if status.state is State.BUILT:
                 return dg.SkipReason(f"{hour} is already built.")
             requests = Requests(context.instance)
-            held = requests.ask(hour, lambda: lake.work_id(hour, status.listing.fingerprint), Lane.SCHEDULE)
+            held = requests.ask([hour], lambda: lake.work_id([hour], status.listing.fingerprint), Lane.SCHEDULE)
         return dg.SkipReason(f"{hour} is {held}.") if held else requests.made[0]
 
     return hourly

@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from itertools import pairwise
 
 import dagster as dg
 import msgspec
@@ -78,21 +79,40 @@ class Tick:
         """Requests the periods in which a table is behind its upstream or its settings. That needs no listing."""
         specs = [spec for spec in self.lake.downstream if spec.daily == daily]
         tables = {name: self.lake.tables[name] for spec in specs for name in (spec.upstream, spec.name)}
-        cursor, digest = self._cursor, digest_of([(spec.name, spec.digest) for spec in specs])
+        cursor, digest = self._cursor, digest_of([self.settings.fields, *((spec.name, spec.digest) for spec in specs)])
         commits = cursor.current_commits
         if cursor.digest == digest and all(tables[name].is_at(number) for name, number in commits.items()):
             return
         self.lake.context.lake.open_all(tables.values())
         hours = self.lake.committed_hours(self.partitions, specs[0].upstream)
         periods: list[Period] = list(dict.fromkeys(hour.day if daily else hour for hour in reversed(hours)))
-        stale = [period for period in periods if self.lake.stale_tables(period)]
-        for period in stale:
-            if period not in self._looked_at:
-                self._ask(period)
+        stale = [period for period in periods if self.lake.stale_tables(period) or self.lake.files_to_rewrite(period)]
+        # If all are staged, the run that should have committed them has died, and any other can.
+        due = [period for period in stale if not self.lake.only_waits(period)] or stale[:1]
+        self.requests.held.update([Held.STAGED] * (len(stale) - len(due)))
+        for run in self._runs([period for period in due if period not in self._looked_at], periods):
+            self._ask(run)
         snapshots = {name: snapshot for name, table in tables.items() if (snapshot := table.open())}
         is_current = not stale and len(snapshots) == len(tables)
         cursor.digest = digest if is_current else ""
         cursor.current_commits = {name: snapshot.log.number for name, snapshot in snapshots.items() if is_current}
+
+    def _runs(self, due: list[Period], built: list[Period]) -> Iterator[list[Period]]:
+        """History is rebuilt in ranges of stale hours. Both lists, and the runs, are newest first."""
+        neighbours, run = dict(pairwise(built)), list[Period]()
+        for period in due:
+            if run and not (
+                isinstance(period, Hour)
+                and run[0].hours[0] < self._window_start
+                and neighbours[run[-1]] == period
+                and run[0].hours[0] - period < self.settings.hours_per_run
+                and self.requests.is_in_flight(period) == self.requests.is_in_flight(run[0])
+            ):
+                yield run[::-1]
+                run = []
+            run.append(period)
+        if run:
+            yield run[::-1]
 
     def _step(self, position: _Position, oldest: Hour, newest: Hour, wanted: Wanted, deadline: float) -> bool:
         """Looks at the walk's next hours and moves on. False if it must come back to them."""
@@ -126,13 +146,17 @@ class Tick:
             return self.requests.hold(Held.BEFORE_PARTITIONS)
         if self._is_filling(status):
             return self.requests.hold(Held.FILLING)
-        if (held := self._ask(status.hour, status.listing.fingerprint)) is None:
+        if (held := self._ask([status.hour], status.listing.fingerprint)) is None:
             self._observations.append(_observation(status))
         return held
 
-    def _ask(self, period: Period, inputs: int = 0) -> Held | None:
-        lane = Lane.DAYS if isinstance(period, Day) else Lane.PRESENT if period >= self._window_start else Lane.HISTORY
-        return self.requests.ask(period, lambda: self.lake.work_id(period, inputs), lane)
+    def _ask(self, periods: list[Period], inputs: int = 0) -> Held | None:
+        """A rewrite is history's work even in the late window, since its hour already has all its events."""
+        is_present = periods[0].hours[0] >= self._window_start and (
+            inputs or not self.lake.files_to_rewrite(periods[0])
+        )
+        lane = Lane.DAYS if isinstance(periods[0], Day) else Lane.PRESENT if is_present else Lane.HISTORY
+        return self.requests.ask(periods, lambda: self.lake.work_id(periods, inputs), lane)
 
     def _is_filling(self, status: HourStatus) -> bool:
         now, quiet_seconds = time.time(), self.settings.debounce.total_seconds()

@@ -1,7 +1,7 @@
 """The aggregate tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -34,7 +34,9 @@ class _FieldUsage(DerivedTable):
     def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
         fields = rows.resolver.columns.by_name | UNPARSED
         wanted = {APPLICATION, OVERFLOW, *fields}
-        batches = (batch for key in rows.files for batch in row_groups(rows, key, wanted.__contains__))
+        batches = (
+            rows.resolver.originals(batch) for key in rows.files for batch in row_groups(rows, key, wanted.__contains__)
+        )
         return field_usage(batches, fields).lazy()
 
 
@@ -63,11 +65,12 @@ TOTALS_EQUAL_EVENTS = Check(
 
 def _counting_table(name: str, grain: str, *groups: str) -> DerivedTable:
     measures = {"events": "count", "payload_bytes": "sum(payload_bytes)"}
-    return measured_table(
+    table = measured_table(
         AggregateSettings(name=name, group_by=groups, measures=measures),
         f"One row for each {grain} in the hour: its events and their payload bytes.",
         [TOTALS_EQUAL_EVENTS],
     )
+    return replace(table, reads_column_names=False)
 
 
 def _error_patterns_table(settings: ErrorPatternSettings) -> DerivedTable:
@@ -76,6 +79,7 @@ def _error_patterns_table(settings: ErrorPatternSettings) -> DerivedTable:
         description="One row for each application, severity and message template in the hour, at Warning and above.",
         group=GROUP,
         digest=settings.digest(),
+        reads_column_names=False,
         lineage={name: [name] for name in (APPLICATION, "severity")}
         | {name: [*settings.message_fields, "raw_data"] for name in ("template", "example")}
         | {name: ["timestamp"] for name in ("first_seen", "last_seen")}

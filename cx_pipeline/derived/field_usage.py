@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-import msgspec
 import polars as pl
 
-from cx_pipeline.fields.kinds import EMPTY_LIST, Field, kind_of, to_json
+from cx_pipeline.fields.kinds import EMPTY_LIST, ROW, Field, json_kinds, overflow_cells, to_json
 
 APPLICATION = "applicationname"
 OVERFLOW = "overflow"
@@ -56,16 +55,11 @@ def _in_columns(batch: pl.DataFrame, fields: Mapping[str, Field]) -> pl.DataFram
 
 
 def _in_overflow(batch: pl.DataFrame) -> pl.DataFrame:
-    entries = batch.drop_nulls(OVERFLOW).select(APPLICATION, entry=pl.col(OVERFLOW).map.entries())
-    cells = entries.explode("entry").unnest("entry").drop_nulls("key")
-    value, kind = pl.col("value"), pl.col("kind")
-    is_text = value.str.starts_with('"')
-    others = cells.filter(~is_text)["value"].unique()
-    kinds = pl.Series([kind_of(msgspec.json.decode(text)) for text in others], dtype=pl.String)
-    text = pl.when(is_text).then(value).str.json_decode(pl.String)
+    cells = overflow_cells(batch)
+    cells = cells.with_columns(batch[APPLICATION][cells[ROW]], json_kinds(cells["text"]).replace(EMPTY_LIST, "json"))
+    value, kind = pl.col("text"), pl.col("kind")
+    text = pl.when(kind == "string").then(value).str.json_decode(pl.String)
     fixed_size = kind.replace_strict(_FIXED_SIZES, default=None, return_dtype=pl.Int64)
-    return (
-        cells.with_columns(kind=value.replace_strict(others, kinds.replace(EMPTY_LIST, "json"), default="string"))
-        .group_by(APPLICATION, pl.col("key").alias("path"), kind, column=pl.lit(OVERFLOW))
-        .agg(events=pl.len().cast(pl.Int64), bytes=fixed_size.fill_null(_size(text.fill_null(value), "string")).sum())
+    return cells.group_by(APPLICATION, "path", kind, column=pl.lit(OVERFLOW)).agg(
+        events=pl.len().cast(pl.Int64), bytes=fixed_size.fill_null(_size(text.fill_null(value), "string")).sum()
     )

@@ -10,12 +10,14 @@ import msgspec
 import polars as pl
 
 from cx_pipeline.errors import FileVanishedError, LakeError
-from cx_pipeline.hours import Hour, HourRange, Period, team_of
+from cx_pipeline.hours import Hour, HourRange, Period, parse_period, team_of
+from cx_pipeline.lake.data_files import FileWriter
 from cx_pipeline.lake.errors import explained_engine_errors
 from cx_pipeline.lake.read import Selection
+from cx_pipeline.lake.staging import Staging, TableChange
 from cx_pipeline.lake.table import DAILY, HOURLY, LEDGER, Snapshot, encode_ledger
-from cx_pipeline.lake.transaction import FileWriter, Update, adopt_schema
-from cx_pipeline.lake.versions import NO_VERSION, fingerprint, was_built_from
+from cx_pipeline.lake.transaction import Columns, Update, change_columns
+from cx_pipeline.lake.versions import FILES, NO_VERSION, fingerprint, was_built_from
 from cx_pipeline.run_context import EVENTS, RunContext
 from cx_pipeline.table_spec import BuildResult, TableSpec
 
@@ -54,6 +56,8 @@ class DownstreamTable(TableSpec[Inputs]):
     digest: str
     """Changes whenever the same input would give other rows."""
     upstream: str = EVENTS
+    reads_column_names: bool = True
+    """False when a rewrite upstream, which moves values between columns, cannot change its rows."""
 
     @abstractmethod
     def schema(self, upstream: Snapshot) -> Mapping[str, pl.DataType]:
@@ -63,30 +67,43 @@ class DownstreamTable(TableSpec[Inputs]):
     def frames(self, context: RunContext, inputs: Inputs) -> Iterator[tuple[str, pl.LazyFrame]]:
         """Each team with its rows."""
 
-    def fingerprint(self, upstream_versions: Sequence[int]) -> int:
-        return fingerprint([self.digest, *upstream_versions])
+    def fingerprint(self, upstream: Snapshot, period: Period) -> int:
+        parts = [self.digest, *map(upstream.version, period.hours)]
+        if self.reads_column_names and self.upstream == EVENTS:
+            parts += filter(None, (upstream.mark(FILES, hour) for hour in period.hours))
+        return fingerprint(parts)
 
-    def is_stale(self, version: int, upstream_versions: Sequence[int]) -> bool:
-        has_data = version != NO_VERSION or any(upstream_versions)
-        return has_data and not was_built_from(version, self.fingerprint(upstream_versions))
+    def is_stale(self, version: int, upstream: Snapshot, period: Period) -> bool:
+        has_data = version != NO_VERSION or any(map(upstream.version, period.hours))
+        return has_data and not was_built_from(version, self.fingerprint(upstream, period))
+
+    def staged_name(self, version: int, upstream: Snapshot, period: Period) -> str:
+        return f"{period}_{version:016x}{self.fingerprint(upstream, period):010x}"
 
     def prepare(self, context: RunContext, periods: Sequence[Period]) -> None:
         table, upstream = self.table(context), context.lake.table(self.upstream)
-        if (snapshot := upstream.open()) is None:
+        if upstream.open() is None:
             raise self._not_built(periods[0])
-        with explained_engine_errors(upstream.store.url):
-            schema = self.schema(snapshot)
+        schema = self._schema(context)
         table.open_or_create(schema, DAILY if self.daily else HOURLY)
-        adopt_schema(table, schema)
+
+        def with_new_columns(current: Snapshot) -> Columns | None:
+            is_short = not schema.keys() <= current.schema.keys()
+            return ({**current.schema, **schema}, {}) if is_short and not _is_retyped(current, schema) else None
+
+        change_columns(table, with_new_columns)
         upstream.refresh()
 
     def plan(self, context: RunContext, period: Period, force: bool) -> Inputs | None:
-        table = self.table(context)
-        inputs = Inputs(period, table.snapshot.version(period), context.lake.table(self.upstream).snapshot)
+        table, upstream = self.table(context), context.lake.table(self.upstream).snapshot
+        inputs = Inputs(period, table.snapshot.version(period), upstream)
         if isinstance(period, Hour) and not any(inputs.versions) and context.source_files(period):
             raise self._not_built(period)
-        if self.is_stale(inputs.base, inputs.versions):
-            return inputs
+        if self.is_stale(inputs.base, upstream, period):
+            is_staged = self._is_retyped(context) and self.staged_name(inputs.base, upstream, period) in Staging(
+                table
+            ).names_of(period)
+            return None if is_staged else inputs
         if inputs.base == NO_VERSION:
             return None
         with suppress(FileVanishedError):  # a lost ledger is made again with the rows
@@ -94,18 +111,52 @@ class DownstreamTable(TableSpec[Inputs]):
             return inputs if force else None
         return inputs
 
-    def write(self, context: RunContext, plan: Inputs) -> Update:
-        table = self.table(context)
+    def write(self, context: RunContext, plan: Inputs) -> Update | None:
+        table, staged = self.table(context), self._is_retyped(context)
         with (
-            FileWriter(table, plan.period, plan.base) as writer,
+            FileWriter(table, plan.period, plan.base, staged=staged) as writer,
             explained_engine_errors(plan.upstream.table.store.url),
         ):
             rows = sum(writer.write(team, frame) for team, frame in self.frames(context, plan))
         ledger = encode_ledger(DownstreamLedger(plan.versions, self.digest, rows, dict(plan.counts)))
-        removed = table.snapshot.files_of(plan.period)
-        return Update(
-            str(plan.period), plan.base, self.fingerprint(plan.versions), writer.written, removed, {LEDGER: ledger}
-        )
+        inputs, removed = self.fingerprint(plan.upstream, plan.period), table.snapshot.files_of(plan.period)
+        update = Update(str(plan.period), plan.base, inputs, writer.written, removed, {LEDGER: ledger})
+        if not staged:
+            return update
+        Staging(table).put(self.staged_name(plan.base, plan.upstream, plan.period), update)
+        return None
+
+    def finish(self, context: RunContext, periods: Sequence[Period]) -> None:
+        """One column cannot have two types. So when new settings retype one, every period is staged first."""
+        if not self._is_retyped(context):
+            return
+        table, upstream, schema = self.table(context), context.lake.table(self.upstream).snapshot, self._schema(context)
+        for period in map(parse_period, table.snapshot.versions):
+            # No run is ever made for a period before `start`.
+            if period.hours[0].day < context.settings.first_day and (plan := self.plan(context, period, force=False)):
+                self.write(context, plan)
+
+        def change_for(current: Snapshot) -> TableChange | None:
+            hours = map(parse_period, upstream.versions)
+            all_periods = {
+                *map(parse_period, current.versions),
+                *(hour.hours[0].day if self.daily else hour for hour in hours),
+            }
+            updates = {
+                self.staged_name(current.version(one), upstream, one): bool(current.files_of(one))
+                for one in all_periods
+            }
+            return TableChange((schema, {}), updates) if _is_retyped(current, schema) else None
+
+        Staging(table).commit(change_for)
+
+    def _schema(self, context: RunContext) -> Mapping[str, pl.DataType]:
+        upstream = context.lake.table(self.upstream).snapshot
+        with explained_engine_errors(upstream.table.store.url):
+            return upstream.remember((self.name, self.digest), lambda: self.schema(upstream))
+
+    def _is_retyped(self, context: RunContext) -> bool:
+        return _is_retyped(self.table(context).snapshot, self._schema(context))
 
     def result(self, context: RunContext, period: Period, plan: Inputs | None) -> BuildResult:
         result = super().result(context, period, plan)
@@ -116,6 +167,10 @@ class DownstreamTable(TableSpec[Inputs]):
 
     def _not_built(self, period: Period) -> LakeError:
         return LakeError(f"{self.name} is made from {self.upstream}, which is not built for {period}. Build it first.")
+
+
+def _is_retyped(snapshot: Snapshot, schema: Mapping[str, pl.DataType]) -> bool:
+    return any(snapshot.schema.get(name, dtype) != dtype for name, dtype in schema.items())
 
 
 @dataclass(frozen=True, kw_only=True)

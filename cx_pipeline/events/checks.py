@@ -1,5 +1,6 @@
 """What is checked for each hour of `events`."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,6 +9,7 @@ import polars as pl
 
 from cx_pipeline.events.ledger import EventsLedger, read_ledger
 from cx_pipeline.fields.columns import FieldColumns
+from cx_pipeline.fields.file_tags import read_tag
 from cx_pipeline.hours import Hour, HourRange
 from cx_pipeline.lake.read import Selection, read_table
 from cx_pipeline.run_context import RunContext
@@ -21,6 +23,8 @@ _MOST_OVERFLOW = 0.05
 class _Facts:
     ledger: EventsLedger
     columns: FieldColumns
+    values: dict[str, int]
+    """For each sibling column, and each column with a twin in another letter case, that the hour uses."""
     rows_by_file: dict[str, int]
     rows: int
     unparsed: int
@@ -28,7 +32,6 @@ class _Facts:
     outside_hour: int
     without_time: int
     repeated_ids: int
-    repeated_across_files: int
 
 
 @lru_cache(maxsize=1)
@@ -38,8 +41,12 @@ def _facts(context: RunContext, hour: Hour, version: int) -> _Facts:
     def read(selection: Selection) -> _Facts:
         ledger = read_ledger(selection.snapshot, hour)
         rows = selection.snapshot.scan(selection.files)
-        by_file, totals, repeats = pl.collect_all(
+        columns, held = selection.snapshot.field_columns, _held_columns(selection)
+        twins = {path for paths in _case_twins(columns) for path in paths}
+        watched = [name for name in held if not columns.plain_field(name) or columns.by_name[name].path in twins]
+        values, by_file, totals, repeats = pl.collect_all(
             [
+                rows.select(pl.len(), *(pl.col(name).count() for name in watched)),
                 rows.group_by("source_file").len(),
                 rows.select(
                     rows=pl.len(),
@@ -48,18 +55,35 @@ def _facts(context: RunContext, hour: Hour, version: int) -> _Facts:
                     outside_hour=(~pl.col("timestamp").is_between(hour.start, hour.end, closed="left")).sum(),
                     without_time=pl.col("timestamp").null_count(),
                 ),
-                rows.drop_nulls("logid")
-                .select(id=pl.struct("team_id", "logid").hash(), file=pl.col("source_file").hash())
-                .select(
-                    repeated_ids=pl.len() - pl.n_unique("id"),
-                    repeated_across_files=pl.col("id").xor(pl.col("file")).n_unique() - pl.n_unique("id"),
-                ),
+                rows.filter(pl.col("logid") != "")
+                .select(id=pl.struct("team_id", "logid").hash())
+                .select(repeated_ids=pl.len() - pl.n_unique("id")),
             ]
         )
         counts = totals.row(0, named=True) | repeats.row(0, named=True)
-        return _Facts(ledger, selection.resolver.columns, dict(by_file.iter_rows()), **counts)
+        return _Facts(
+            ledger,
+            columns,
+            {name: values[name].item() for name in watched if values[name].item()},
+            dict(by_file.iter_rows()),
+            **counts,
+        )
 
     return read_table(context.events, HourRange.of(hour), read)
+
+
+def _held_columns(selection: Selection) -> list[str]:
+    held = 0
+    for key in selection.files:
+        held |= tag.columns if (tag := read_tag(selection.snapshot.log.files[key].tag)) else -1
+    return [name for name, column in selection.snapshot.field_columns.all.items() if held >> column.id & 1]
+
+
+def _case_twins(columns: FieldColumns) -> list[list[str]]:
+    spellings = defaultdict(list)
+    for path in columns.paths:
+        spellings[path.lower()].append(path)
+    return [paths for paths in spellings.values() if len(paths) > 1]
 
 
 def _check(
@@ -99,33 +123,44 @@ def _unparsed_payloads(facts: _Facts) -> CheckResult:
     return CheckResult(part <= _MOST_UNPARSED, summary, {"unparsed": facts.unparsed, "share": part})
 
 
-@_check("schema_drift", f"No field took a second kind, and at most {_MOST_OVERFLOW:.0%} of the events use `overflow`.")
+@_check(
+    "schema_drift",
+    f"No field has a second kind or spelling, and at most {_MOST_OVERFLOW:.0%} of the events use `overflow`.",
+)
 def _schema_drift(facts: _Facts) -> CheckResult:
     columns, new = facts.columns, facts.ledger.new_columns
-    siblings = [name for name in new if next(iter(columns.of_path(columns.by_name[name].path).values())) != name]
-    part = share(facts.overflowing, facts.rows)
-    summary = f"{len(new) - len(siblings):,} new fields; {part:.1%} of events use overflow."
+    used = {name: columns.by_name[name] for name in facts.values}
+    siblings = [
+        name
+        for name, (path, kind) in used.items()
+        if (plain := columns.plain(path)) and plain.name != name and {plain.field.kind, kind} != {"long", "double"}
+    ]
+    twins = [paths for paths in _case_twins(columns) if any(field.path in paths for field in used.values())]
+    part, new_fields = share(facts.overflowing, facts.rows), sum(bool(columns.plain_field(name)) for name in new)
+    summary = f"{new_fields:,} new fields; {part:.1%} of events use overflow."
+    if twins:
+        summary = f"Only letter case tells apart {'; '.join(' and '.join(paths) for paths in twins[:5])}. {summary}"
     if siblings:
-        changed = ", ".join(f"{columns.by_name[name].path} (see {name})" for name in siblings[:5])
-        summary = f"Values of a second kind arrived in {changed}. {summary}"
+        changed = ", ".join(f"{used[name].path} ({facts.values[name]:,} in {name})" for name in siblings[:5])
+        summary = f"Values of a second kind are in {changed}. {summary}"
     figures: dict[str, int | float | str] = {
-        "new_fields": len(new) - len(siblings),
-        "new_siblings": ", ".join(siblings[:50]),
+        "new_fields": new_fields,
+        "siblings": ", ".join(siblings[:50]),
         "overflow_share": part,
     }
-    return CheckResult(not siblings and part <= _MOST_OVERFLOW, summary, figures)
+    return CheckResult(not siblings and not twins and part <= _MOST_OVERFLOW, summary, figures)
 
 
 @_check("repeated_logid", "No two events of a team share a `logid`.")
 def _repeated_logid(facts: _Facts) -> CheckResult:
     summary = f"{facts.repeated_ids:,} events repeat a logid."
-    if facts.repeated_across_files:
+    if overlapping := sum(facts.ledger.overlaps.values()):
         summary += (
-            f" {facts.repeated_across_files:,} repeat one from another file. If the archive is merging files, "
+            f" {overlapping:,} events are in two source files. If the archive is merging files, "
             "both copies count until the old files are gone."
         )
-    figures = {"repeated": facts.repeated_ids, "across_files": facts.repeated_across_files}
-    return CheckResult(not facts.repeated_ids, summary, figures)
+    figures = {"repeated": facts.repeated_ids, "across_files": overlapping}
+    return CheckResult(not facts.repeated_ids and not overlapping, summary, figures)
 
 
 @_check("timestamps_in_hour", "Every event has a time, and it lies in the hour of its folder.")

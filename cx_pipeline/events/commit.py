@@ -1,54 +1,139 @@
 """Joins the written parts of an hour with the rows that it already has, into one update."""
 
-import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 from msgspec.structs import replace
 
-from cx_pipeline.events.duplicates import MATCHES_FILE, NO_MATCHES
-from cx_pipeline.events.ledger import EventsLedger, SourceEntry
-from cx_pipeline.events.old_rows import revise_old_rows
+from cx_pipeline.events.duplicates import DuplicateFinder
+from cx_pipeline.events.ledger import OVERLAP, EventsLedger, SourceEntry
 from cx_pipeline.events.plan import HourPlan
-from cx_pipeline.events.write import WrittenPart
+from cx_pipeline.events.write import EventsWriter, WrittenPart
+from cx_pipeline.hours import team_of
+from cx_pipeline.lake.data_files import FileWriter
+from cx_pipeline.lake.errors import explained_engine_errors
 from cx_pipeline.lake.table import LEDGER, encode_ledger
-from cx_pipeline.lake.transaction import FileWriter, Update
+from cx_pipeline.lake.transaction import Update
 from cx_pipeline.run_context import RunContext
+
+_SMALL_FILE_BYTES = 16 << 20
+_MOST_SMALL_FILES = 8
 
 
 def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenPart]) -> Update:
     """The parts must together have read all of `plan.to_read`."""
-    old, rows_of = plan.ledger, {key: rows for part in parts for key, rows in part.source_rows.items()}
-    known = {entry.key: entry for entry in old.files}
-    listed = {file.key for file in plan.listing.files}
-    retains = context.settings.on_source_loss == "retain"
-    entries = {
-        key: replace(entry, retained=key not in listed) for key, entry in known.items() if retains or key in listed
-    }
-    generation = max((entry.generation for entry in old.files), default=0) + 1
-    for file in plan.to_read:
-        # A file that was only copied or touched keeps its place in the order of arrival.
-        before = known.get(file.key)
-        same = before and (before.size, before.rows) == (file.size, rows_of[file.key])
-        arrival = before.generation if before and same else generation
-        entries[file.key] = SourceEntry(file.key, file.size, file.version, rows_of[file.key], arrival)
+    rows_read = {key: rows for part in parts for key, rows in part.source_rows.items()}
+    before = {entry.key: entry for entry in plan.ledger.files}
+    after = _entries(plan, before, rows_read, retains=context.settings.on_source_loss == "retain")
+    overlaps, removed = dict(plan.ledger.overlaps), []
+    with FileWriter(context.events, plan.hour, plan.base) as files, explained_engine_errors(context.events.store.url):
+        files.written += [file for part in parts for file in part.files]
+        stored = context.events.snapshot.files_of(plan.hour)
+        for team in sorted({*map(team_of, [*before, *after, *stored])}):
+            its_before, its_after = (
+                {key: one for key, one in all_.items() if team_of(key) == team} for all_ in (before, after)
+            )
+            revision = _TeamRevision(context, files, team, its_before, its_after, its_after.keys() & rows_read.keys())
+            if revision.has_changed or not its_before:
+                overlaps[team] = revision.drop_duplicates()
+                removed += revision.replace_files()
+                after |= its_after
+    ledger = EventsLedger(
+        tuple(entry for _, entry in sorted(after.items()) if not entry.retained or entry.dropped < entry.rows),
+        plan.listing.skipped,
+        tuple(name for part in parts for name in part.new_columns),
+        {team: rows for team, rows in overlaps.items() if rows},
+    )
+    marks = {OVERLAP: sum(ledger.overlaps.values())}
+    return Update(
+        str(plan.hour),
+        plan.base,
+        plan.listing.fingerprint,
+        files.written,
+        removed,
+        {LEDGER: encode_ledger(ledger)},
+        marks,
+    )
 
-    matches = NO_MATCHES
-    if old.has_matches:
-        matches = pl.read_parquet(context.events.side_file(plan.hour, plan.base, MATCHES_FILE)).filter(
-            ~pl.col("source_file").is_in([key for key, entry in entries.items() if entry.generation == generation]),
-            ~pl.col("stood_in_for").is_in(list(rows_of)),
+
+def _entries(
+    plan: HourPlan, before: Mapping[str, SourceEntry], rows_read: Mapping[str, int], retains: bool
+) -> dict[str, SourceEntry]:
+    entries = {key: replace(entry, retained=True) for key, entry in before.items() if retains}
+    for file in plan.listing.files:
+        old = before.get(file.key)
+        rows = rows_read.get(file.key, old.rows if old else 0)
+        # A file that was only copied or touched keeps its first time, or it would pass for a merge of later files.
+        written = old.written if old and old.written and (old.size, old.rows) == (file.size, rows) else file.modified
+        entries[file.key] = SourceEntry(file.key, file.size, file.version, rows, written)
+    return entries
+
+
+class _TeamRevision:
+    """Takes out of one team's hour the rows that were read again, have expired under `mirror`, or are duplicates."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        files: FileWriter,
+        team: str,
+        before: Mapping[str, SourceEntry],
+        after: dict[str, SourceEntry],
+        read: set[str],
+    ) -> None:
+        """`after` gets the counts of dropped rows."""
+        self._context, self._files, self._before, self._after, self._read = context, files, before, after, read
+        self._snapshot = context.events.snapshot
+        self._old_keys = [key for key in self._snapshot.files_of(files.period) if team_of(key) == team]
+        self._new_keys = [file.key for file in files.written if team_of(file.key) == team]
+        self._kept = (before.keys() & after.keys()) - read
+        self._dropped: dict[str, pl.Series] = {}
+        """The sorted rows of each source file that loses some and not all."""
+        self.has_changed = bool(read) or any(
+            key not in after or after[key].retained != one.retained for key, one in before.items()
         )
-    kept = (known.keys() & entries.keys()) - rows_of.keys()
-    with FileWriter(context.events, plan.hour, plan.base) as writer:
-        writer.written += [file for part in parts for file in part.files]
-        revised, matches, removed = revise_old_rows(
-            writer, [entries[key] for key in sorted(entries)], known.keys() - kept, kept, matches
-        )
-    new_columns = tuple(name for part in parts for name in part.new_columns)
-    ledger = EventsLedger(tuple(revised), plan.listing.skipped, new_columns, not matches.is_empty())
-    side_files = {LEDGER: encode_ledger(ledger)}
-    if ledger.has_matches:
-        matches.write_parquet(content := io.BytesIO())
-        side_files[MATCHES_FILE] = content.getvalue()
-    return Update(str(plan.hour), plan.base, plan.listing.fingerprint, writer.written, removed, side_files)
+
+    def drop_duplicates(self) -> int:
+        """Returns how many rows still count twice."""
+        if len(self._after) < 2:
+            return 0
+        finder = DuplicateFinder(self._snapshot, self._before, self._after, self._read)
+        found = finder.find(self._old_keys if self._kept else [], self._new_keys)
+        for (name,), rows in found.dropped.group_by("source_file") if len(found.dropped) else ():
+            entry = self._after[key := str(name)]
+            self._after[key] = entry = replace(entry, dropped=entry.dropped + len(rows))
+            if entry.dropped < entry.rows:
+                self._dropped[key] = rows["source_row"].cast(pl.Int64).sort()
+            else:
+                self._kept.remove(key)
+        return found.overlapping
+
+    def replace_files(self) -> list[str]:
+        """Writes again each file that loses rows, and merges small files once there are many. Returns the old files."""
+        if not self._kept:
+            return self._old_keys
+        small = [key for key in self._old_keys if self._snapshot.size(key) < _SMALL_FILE_BYTES]
+        small = small if len(small) >= _MOST_SMALL_FILES else []
+        losing, gone, touched = (self._before.keys() - self._kept) | self._dropped.keys(), [], []
+        for key in self._old_keys if losing else ():
+            sources = set(
+                self._snapshot.scan_file(key)
+                .select(pl.col("source_file").unique())
+                .collect(engine="streaming")
+                .to_series()
+            )
+            if sources.isdisjoint(self._kept):
+                gone.append(key)
+            elif not sources.isdisjoint(losing):
+                touched.append(key)
+        for keys in filter(None, [sorted(set(small) - set(gone)), *([key] for key in touched if key not in small)]):
+            EventsWriter(self._files, self._context.settings.fields).rewrite(keys, self._remaining)
+        return sorted({*small, *gone, *touched})
+
+    def _remaining(self, rows: pl.DataFrame) -> pl.DataFrame:
+        keep = pl.col("source_file").is_in(list(self._kept))
+        for key in self._dropped.keys() & set(rows["source_file"].unique()):
+            dropped = self._dropped[key]
+            nearest = dropped.gather(dropped.search_sorted(rows["source_row"]).clip(upper_bound=len(dropped) - 1))
+            keep &= (pl.col("source_file") != key) | (pl.col("source_row") != nearest)
+        return rows.filter(keep)

@@ -1,66 +1,175 @@
-"""Finds the retained rows that came back in a later file, as when the archive merges small files into one.
+"""Finds the events that two source files both hold, as when the archive merges small files into one.
 
-A retained row is dropped when a row of a later file holds the same event. Each later row may replace only one row of
-a given age, so a side file records its match. `reach` there is the generation of the row that it last replaced: it
-can still replace an older one, which happens when a merged file is merged again.
+An event is its time, application, size and `logid`. Without a `logid`, its values take that place, however stored.
+
+- When a file has just gone, each of its rows is dropped if a file written no earlier holds the same event. That file
+  may have gone too, so that the result does not depend on when builds happened to look.
+- When a file is read, the same goes for rows that were retained before, as far as it brings more copies of their
+  event than the listed files had.
+
+Both are one for one, file by file, so an event that a shipper sent twice stays twice. No pair of files is compared a
+second time, so nothing needs to be remembered of a match.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
 
 import polars as pl
+import pyarrow as pa
 
 from cx_pipeline.events.ledger import SourceEntry
+from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
+from cx_pipeline.fields.kinds import ROW, Field, field_keys, from_json, rare_cells, to_json
+from cx_pipeline.flatten.stored import stored_piece
+from cx_pipeline.lake.read import Selection, row_groups
+from cx_pipeline.lake.table import Snapshot
+from cx_pipeline.storage.local import explained_os_errors
+from cx_pipeline.storage.scratch import scratch_folder
 
-IDENTITY = ["source_file", "source_row"]
-MATCHES_FILE = "twins.parquet"
-NO_MATCHES = pl.DataFrame(
-    schema={"source_file": pl.String, "source_row": pl.Int64, "reach": pl.Int64, "stood_in_for": pl.String}
-)
+ROWS_IN_MEMORY = 1_000_000
 
-_SAME = ["logid", "timestamp", "applicationname", "payload_bytes", "content"]
-
-
-def may_have_duplicates(entries: Sequence[SourceEntry]) -> bool:
-    retained = [entry.generation for entry in entries if entry.retained and entry.dropped < entry.rows]
-    return bool(retained) and min(retained) < max(entry.generation for entry in entries)
-
-
-def event_keys(rows: pl.LazyFrame) -> pl.DataFrame:
-    """What makes two rows duplicates. Rows without a `logid` must be equal in every value."""
-    keys = [*IDENTITY, *_SAME[:-1]]
-    named = rows.filter(pl.col("logid").is_not_null()).select(*keys, content=pl.lit(0, pl.UInt64)).collect()
-    unnamed = rows.filter(pl.col("logid").is_null())
-    if not unnamed.select(pl.len()).collect().item():
-        return named
-    values = pl.struct(pl.exclude(*IDENTITY, "overflow"), pl.col("overflow").map.entries())
-    return pl.concat([named, unnamed.select(*keys, content=values.hash()).collect()])
+_MOST_BUCKETS = 512  # each is an open file
+_EVENT = ["timestamp", "hash"]
+_NAMING = ["applicationname", "payload_bytes", "logid"]
+_IS_UNNAMED = pl.col("logid").fill_null("") == ""
+_ENVELOPE = [name for name in FIXED_COLUMNS if name not in ("source_file", "source_row", "overflow", "logid")]
 
 
-def match_duplicates(
-    keys: pl.DataFrame, entries: Sequence[SourceEntry], matches: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """For one team: the identities of the retained rows to drop, and the matches from now on."""
-    files = pl.DataFrame(
-        [(entry.key, entry.generation, entry.retained) for entry in entries],
-        schema={"source_file": pl.String, "generation": pl.Int64, "retained": pl.Boolean},
-        orient="row",
+class Duplicates(NamedTuple):
+    dropped: pl.DataFrame
+    """`source_file` and `source_row` of the retained rows to drop."""
+    overlapping: int
+    """How many rows count twice, because two files that hold them are both still listed."""
+
+
+class DuplicateFinder:
+    """For one team's hour. `before` and `after` are its ledger entries, and `read` the files of this build."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        before: Mapping[str, SourceEntry],
+        after: Mapping[str, SourceEntry],
+        read: Collection[str],
+    ) -> None:
+        self._snapshot = snapshot
+        self._names = pl.Enum(sorted({*before, *after}))
+        self._rows = sum(entry.rows for entry in (*before.values(), *(after[key] for key in read)))
+        # A file that was read again has old rows and new ones, so it is here twice.
+        old = [
+            (
+                key,
+                False,
+                entry.written,
+                not entry.retained,
+                key in after and key not in read and not after[key].retained,
+                key in after and after[key].retained,
+            )
+            for key, entry in before.items()
+        ]
+        new = [(key, True, after[key].written, False, True, False) for key in read]
+        flags = dict.fromkeys(["was_listed", "is_listed", "is_retained"], pl.Boolean())
+        schema = {"source_file": self._names, "is_new": pl.Boolean(), "written": pl.Float64(), **flags}
+        self._files = pl.DataFrame([*old, *new], schema, orient="row")
+
+    def find(self, old_keys: Sequence[str], new_keys: Sequence[str]) -> Duplicates:
+        """Values are read only if some rows without a `logid` agree in everything else."""
+        keys = {**dict.fromkeys(old_keys, False), **dict.fromkeys(new_keys, True)}
+        return self._find(keys, by_values=False) or self._find(keys, by_values=True) or Duplicates(pl.DataFrame(), 0)
+
+    def _find(self, keys: Mapping[str, bool], by_values: bool) -> Duplicates | None:
+        dropped, overlapping = [pl.DataFrame(schema={"source_file": self._names, "source_row": pl.UInt32})], 0
+        identities = (frame for key, is_new in keys.items() for frame in self._identities(key, is_new, by_values))
+        for rows in _in_buckets(identities, -(-self._rows // ROWS_IN_MEMORY)):
+            if rows["hash"].n_unique() == len(rows):
+                continue
+            copies = rows.group_by(*_EVENT, "source_file", "is_new").agg(
+                pl.any("is_unnamed"), copies=pl.len().cast(pl.Int64)
+            )
+            copies = copies.filter(pl.len().over(_EVENT) > 1).join(self._files, ["source_file", "is_new"])
+            if not by_values and copies["is_unnamed"].any():
+                return None
+            surplus = copies.filter("is_listed").group_by(_EVENT).agg(pl.sum("copies") - pl.max("copies"))
+            overlapping += int(surplus["copies"].sum())
+            dropped.append(_replaced_rows(rows, copies))
+        return Duplicates(pl.concat(dropped), overlapping)
+
+    def _identities(self, key: str, is_new: bool, by_values: bool) -> Iterator[pl.DataFrame]:
+        selection = Selection(self._snapshot, [])
+        if by_values:
+            pieces = (stored_piece(rows, selection.resolver) for rows in row_groups(selection, key))
+            frames: Iterable[pl.DataFrame] = (piece.with_columns(values=_value_hashes(piece)) for piece in pieces)
+        else:
+            wanted = self._snapshot.scan_file(key).select("timestamp", *_NAMING, "source_file", "source_row", values=0)
+            frames = wanted.collect_batches(chunk_size=ROWS_IN_MEMORY // 4 + 1, maintain_order=False)
+        name = pl.when(_IS_UNNAMED).then("values").otherwise(pl.col("logid").hash())
+        for frame in frames:
+            yield frame.select(
+                "timestamp",
+                pl.col("source_file").cast(self._names, strict=False),
+                pl.col("source_row").cast(pl.UInt32),
+                hash=pl.struct(
+                    "timestamp", "applicationname", "payload_bytes", name.cast(pl.UInt64).alias("name")
+                ).hash(),
+                is_new=is_new,
+                is_unnamed=_IS_UNNAMED,
+            )
+
+
+def _replaced_rows(rows: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:
+    count, is_later = pl.col("copies_right"), pl.col("written_right") > pl.col("written")
+    stays = pl.col("is_listed_right") | (pl.col("is_retained_right") & is_later)
+    brought = count * pl.col("is_new_right") - count * pl.col("was_listed_right")
+    allowances = (
+        copies.filter("is_retained")
+        .join(copies, _EVENT, nulls_equal=True)
+        .filter(pl.col("written_right") >= pl.col("written"))
+        .group_by(*_EVENT, "source_file")
+        .agg(allowance=pl.when(pl.first("was_listed")).then((count * stays).max()).otherwise(brought.sum()))
     )
-    rows = (
-        keys.join(files, on="source_file")
-        .join(matches, on=IDENTITY, how="left")
-        .with_columns(pl.col("reach").fill_null(pl.col("generation")))
+    leaving = rows.filter(~pl.col("is_new")).join(allowances, [*_EVENT, "source_file"], nulls_equal=True)
+    nth = pl.int_range(pl.len()).over(*_EVENT, "source_file")
+    return leaving.filter(nth < pl.col("allowance")).select("source_file", "source_row")
+
+
+def _value_hashes(piece: pl.DataFrame) -> pl.Series:
+    """A sum over each row's values, so that neither their order nor their columns matter."""
+
+    def hashes(values: pl.Series, field: Field) -> pl.Series:
+        text = pl.lit(f"{field.path}\0") + to_json(pl.lit(values), field.kind)
+        return pl.select(pl.when(text.is_not_null()).then(text.hash()).otherwise(0).cast(pl.UInt64)).to_series()
+
+    total = piece.select(pl.struct(_ENVELOPE).hash()).to_series()
+    for key in field_keys(piece):
+        total += hashes(piece[key], Field.from_key(key))
+    if (cells := rare_cells(piece)) is None:
+        return total
+    cells = cells.with_columns(
+        pl.col("field").str.splitn(":", 2).struct.rename_fields(["kind", "path"]).struct.unnest()
     )
-    dropped = [rows.select(IDENTITY).clear()]
-    for generation in sorted({entry.generation for entry in entries if entry.retained}):
-        leaving = _numbered(rows.filter("retained", generation=generation))
-        pairs = leaving.join(_numbered(rows.filter(pl.col("reach") > generation)), on=[*_SAME, "nth"], nulls_equal=True)
-        dropped.append(pairs.select(IDENTITY))
-        taken = pairs.select(
-            "reach", source_file="source_file_right", source_row="source_row_right", stood_in_for="source_file"
-        )
-        rows = rows.join(dropped[-1], on=IDENTITY, how="anti").update(taken, on=IDENTITY)
-    return pl.concat(dropped), rows.drop_nulls("stood_in_for").select(NO_MATCHES.columns)
+    for (kind,), some in cells.group_by("kind"):
+        text = pl.col("path") + "\0" + to_json(pl.lit(from_json(some["text"], str(kind))), str(kind))
+        sums = some.select(ROW, hash=text.hash()).group_by(ROW).sum().sort(ROW)
+        total = total.scatter(sums[ROW], total.gather(sums[ROW]) + sums["hash"])
+    return total
 
 
-def _numbered(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.sort("reach", *IDENTITY).with_columns(nth=pl.int_range(pl.len()).over(_SAME))
+def _in_buckets(frames: Iterable[pl.DataFrame], buckets: int) -> Iterator[pl.DataFrame]:
+    """All rows, in frames that each hold every copy of their events. More than one wait on disk."""
+    if buckets <= 1:
+        if held := list(frames):
+            yield pl.concat(held)
+        return
+    with scratch_folder() as folder:
+        with ExitStack() as stack, explained_os_errors("write to", folder):
+            writers: dict[object, pa.ipc.RecordBatchStreamWriter] = {}
+            for frame in frames:
+                for (bucket,), rows in frame.group_by(bucket=pl.col("hash") % min(buckets, _MOST_BUCKETS)):
+                    table = rows.with_columns(pl.col("source_file").to_physical()).to_arrow()
+                    if bucket not in writers:
+                        writers[bucket] = stack.enter_context(pa.ipc.new_stream(folder / str(bucket), table.schema))
+                    writers[bucket].write_table(table)
+                    names = frame.schema["source_file"]
+        for bucket in writers:
+            yield pl.read_ipc_stream(folder / str(bucket)).with_columns(pl.col("source_file").cat.to(names))

@@ -15,6 +15,9 @@ from cx_pipeline.lake.versions import fingerprint
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.storage import StoredFile
 
+OVERLAP = "overlap"
+"""The mark that is the sum of a ledger's `overlaps`."""
+
 _FAILURES = "_failures"
 
 
@@ -24,8 +27,8 @@ class SourceEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     version: str
     rows: int
     """As the file's footer states."""
-    generation: int
-    """Counts the hour's builds: a file with a higher one was first seen later."""
+    written: float = 0
+    """Seconds since the epoch. Format 1 did not record it."""
     retained: bool = False
     """The file has gone from the source, or is skipped, and its rows stay."""
     dropped: int = 0
@@ -37,8 +40,8 @@ class EventsLedger(msgspec.Struct, frozen=True, omit_defaults=True):
     skipped: tuple[str, ...] = ()
     new_columns: tuple[str, ...] = ()
     """Those that this commit's build claimed."""
-    has_matches: bool = msgspec.field(default=False, name="has_twins")
-    """A side file records which rows have already replaced a retained one."""
+    overlaps: dict[str, int] = {}
+    """For each team, the rows that count twice because two listed files hold them."""
 
     @property
     def rows(self) -> int:

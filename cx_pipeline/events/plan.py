@@ -45,4 +45,4 @@ def _current_ledger(snapshot: Snapshot, hour: Hour, version: int) -> tuple[Event
         return snapshot.table.ledger(hour, version, EventsLedger), True
     with explained_engine_errors(snapshot.table.store.url):
         counts = snapshot.scan(snapshot.files_of(hour)).group_by("source_file").len().collect()
-    return EventsLedger(tuple(SourceEntry(key, 0, "", rows, generation=0) for key, rows in counts.iter_rows())), False
+    return EventsLedger(tuple(SourceEntry(key, 0, "", rows) for key, rows in counts.iter_rows())), False

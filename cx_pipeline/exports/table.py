@@ -78,6 +78,7 @@ def _export_table(export: Export) -> ExportTable:
         description="\n\n".join([grain, *export.notices()]),
         group="exports",
         digest=export.digest(),
+        reads_column_names=False,
         kinds=("parquet", "s3") if export.location.is_s3 else ("parquet",),
         checks=[Check("reject_rate", f"At most {highest * 100:g}% of the matched events are rejected.", reject_rate)],
     )

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Self
 
+import msgspec
 import polars as pl
 
 EXACT_IN_DOUBLE = 2**53
@@ -77,11 +78,42 @@ def kind_of(value: Any) -> str:
     return f"list<{kind}>" if kind and not types else "json"
 
 
+def json_kinds(texts: pl.Series) -> pl.Series:
+    """The kind of each value that is given as JSON text."""
+    text = pl.col("text")
+    arrays = texts.filter(texts.str.starts_with("[")).unique()
+    of_arrays = pl.Series([kind_of(msgspec.json.decode(array)) for array in arrays], dtype=pl.String)
+    kinds = (
+        pl.when(text.str.starts_with('"'))
+        .then(pl.lit("string"))
+        .when(text.str.starts_with("["))
+        .then(text.replace_strict(arrays, of_arrays, default=None, return_dtype=pl.String))
+        .when(text.is_in(["true", "false"]))
+        .then(pl.lit("boolean"))
+        .when(text.str.contains("[.eE]"))
+        .then(pl.lit("double"))
+        .when(text.cast(pl.Int64, strict=False).is_null())
+        .then(pl.lit("json"))
+        .otherwise(pl.lit("long"))
+    )
+    return texts.to_frame("text").select(kind=kinds).to_series()
+
+
+def overflow_cells(stored: pl.DataFrame) -> pl.DataFrame:
+    """The entries of the column `overflow`, one a row: `row` (its position in the frame), `path` and `text` (JSON)."""
+    entries = stored.select(entry=pl.col("overflow").map.entries()).with_row_index(ROW).drop_nulls()
+    return entries.explode("entry").unnest("entry").drop_nulls("key").rename({"key": "path", "value": "text"})
+
+
 def to_json(values: pl.Expr, kind: str) -> pl.Expr:
+    """Which column a whole number is in depends on its neighbours, so 5 is written `5` from a double too."""
     if kind == "json":
         return values
     wrapped = pl.struct(values.alias("v")).struct.json_encode()
-    return pl.when(values.is_not_null()).then(wrapped.str.strip_prefix('{"v":').str.strip_suffix("}"))
+    text = pl.when(values.is_not_null()).then(wrapped.str.strip_prefix('{"v":').str.strip_suffix("}"))
+    if kind == "list<double>":
+        return text.str.replace_all(r"\.0([,\]])", "$1")
+    return text.str.strip_suffix(".0") if kind == "double" else text
 
 
 def from_json(texts: pl.Series, kind: str) -> pl.Series:

@@ -12,21 +12,24 @@ from cx_pipeline.fields.resolver import Resolver, envelope_text
 
 
 def rebuild_json(events: pl.DataFrame, resolver: Resolver, root: str, *, with_envelope: bool = False) -> pl.Series:
-    """For each row of the view, the JSON text of everything stored below the root; `{}` when there is nothing.
+    """For each stored row, the JSON text of everything stored below the root; `{}` when there is nothing.
 
     `with_envelope` puts the fixed columns back too, such as `severity` below `metadata`.
     """
+    events = resolver.originals(events)
     present = {column.name for column in events if column.null_count() < len(column)}
     tree: dict[str, Any] = {}
     for name in ENVELOPE.get(root, ()) if with_envelope else ():
         if name in present:
             tree.setdefault("children", {})[name] = {"fixed": [to_json(envelope_text(name), "string")]}
     for path in resolver.columns.paths:
-        if is_within(path, root) and (stored := resolver.stored_values(path, present)):
+        if is_within(path, root) and (
+            stored := {kind: name for kind, name in resolver.columns.of_path(path).items() if name in present}
+        ):
             node = tree
             for key in parse_path(path)[1:]:
                 node = node.setdefault("children", {}).setdefault(key, {})
-            node["values"] = [to_json(values, kind) for kind, values in stored.items()]
+            node["values"] = [to_json(pl.col(name), kind) for kind, name in stored.items()]
     texts = events.with_columns(rebuilt=_value(tree).fill_null("{}") if tree else pl.lit("{}"))["rebuilt"]
     if "overflow" not in present:
         return texts

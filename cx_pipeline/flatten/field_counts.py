@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from cx_pipeline.fields.columns import FieldColumns
-from cx_pipeline.fields.id_keys import has_id_key, looks_like_id, objects_keyed_by_ids
+from cx_pipeline.fields.id_keys import object_above_id, objects_keyed_by_ids, one_off_keys
 from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE, ROW, Field, field_keys, rare_cells
-from cx_pipeline.fields.paths import ROOTS, format_path, is_within, parse_path
+from cx_pipeline.fields.paths import ROOTS, is_within, parse_path
 from cx_pipeline.settings.fields import FieldSettings
 
 SHARED = "\0many applications"
@@ -51,6 +51,10 @@ class FieldCounts:
         self._keep_skipped = keep_skipped
         self._skipped: dict[str | None, set[str]] = defaultdict(set)
         self.id_keyed: set[str] = set()
+        self.overflowing_objects: set[str] = set()
+        """Those below which some field was passed over."""
+        self.objects_with_ids: set[str] = set()
+        """Those in which a key was passed over because it is an id."""
         self.large_longs: set[str] = set()
         """Paths with a whole number that a double cannot hold."""
 
@@ -65,7 +69,7 @@ class FieldCounts:
                 usages = self._usages[application]
                 if usage := usages.get(key):
                     usage.values += values
-                elif self._is_wanted(key):
+                elif self.is_wanted(key):
                     usages[key] = _Usage(values, self._events + row)
                     self._entries += 1
                 elif self._keep_skipped:
@@ -81,10 +85,18 @@ class FieldCounts:
         """The number of values of each field, in the order first seen."""
         with self._lock:
             self._drop_id_keyed()
-            return {
-                application: {Field.from_key(key): usage.values for key, usage in usages.items()}
-                for application, usages in self._usages.items()
-            }
+            return {application: self._without_one_offs(usages) for application, usages in self._usages.items()}
+
+    def _without_one_offs(self, usages: dict[str, _Usage]) -> dict[Field, int]:
+        fields = {Field.from_key(key): usage for key, usage in usages.items()}
+        one_offs = one_off_keys((field.path, usage.values, usage.first_event) for field, usage in fields.items())
+
+        def is_one_off(path: str) -> bool:
+            keys = parse_path(path)
+            is_exempt = self._columns.of_path(path) or self._settings.is_promoted(path)
+            return not is_exempt and any(keys[:depth] in one_offs for depth in range(2, len(keys) + 1))
+
+        return {field: usage.values for field, usage in fields.items() if not (one_offs and is_one_off(field.path))}
 
     def id_keyed_by_application(self) -> dict[str | None, set[str]]:
         """The outermost objects whose keys are ids. Needs `keep_skipped`."""
@@ -96,9 +108,8 @@ class FieldCounts:
             }
 
     def _id_keyed_parent(self, path: str) -> str | None:
-        keys = parse_path(path)
         parents = [parent for parent in self.id_keyed if parent != path and is_within(path, parent)]
-        parents += [format_path(keys[:depth]) for depth in range(1, len(keys)) if looks_like_id(keys[depth])]
+        parents += filter(None, [object_above_id(path)])
         return min((parent for parent in parents if parent not in ROOTS), key=len, default=None)
 
     def _count(self, piece: pl.DataFrame, fields: dict[str, pl.Series], cells: pl.DataFrame | None) -> Iterator[_Count]:
@@ -125,15 +136,23 @@ class FieldCounts:
             counts = counts.group_by(owner, "field", maintain_order=True).agg(pl.sum("values"), pl.min(ROW))
         return counts.iter_rows()
 
-    def _is_wanted(self, key: str) -> bool:
+    def is_wanted(self, key: str) -> bool:
+        """False for a field that has no column and is not to get one."""
         if key in self._wanted:
             return True
         path = Field.from_key(key).path
-        if path in ROOTS or self._settings.is_mapped(path):
+        if path in ROOTS:
             return False
         if not (self._columns.of_path(path) or self._settings.is_promoted(path)):
-            keyed_by_id = has_id_key(path) or any(is_within(path, parent) for parent in self.id_keyed - {path})
-            if keyed_by_id or len(self._wanted) >= _MOST_FIELDS:
+            mapped = [parent for parent in self._settings.maps if is_within(path, parent)]
+            if not mapped and (parent := object_above_id(path)):
+                self.objects_with_ids.add(parent if len(self.objects_with_ids) < _MOST_FIELDS else ROOTS[0])
+                return False
+            if parents := mapped or [parent for parent in self.id_keyed if parent != path and is_within(path, parent)]:
+                self.overflowing_objects.update(parents)
+                return False
+            if len(self._wanted) >= _MOST_FIELDS:
+                self.overflowing_objects.add(parse_path(path)[0])
                 return False
         self._wanted.add(key)
         return True
@@ -147,7 +166,7 @@ class FieldCounts:
         if len(self.id_keyed) > known:
             self._wanted.clear()
             for application, usages in self._usages.items():
-                self._usages[application] = {key: usage for key, usage in usages.items() if self._is_wanted(key)}
+                self._usages[application] = {key: usage for key, usage in usages.items() if self.is_wanted(key)}
                 if self._keep_skipped:
                     self._skipped[application] |= usages.keys() - self._usages[application].keys()
             self._entries = sum(map(len, self._usages.values()))

@@ -14,11 +14,13 @@ from typing import NamedTuple
 from cx_pipeline.concurrency import map_requests, together
 from cx_pipeline.errors import UsageError
 from cx_pipeline.hours import HourRange, joined_ranges, parse_period, team_of
+from cx_pipeline.lake.data_files import STAGED
 from cx_pipeline.lake.table import LEDGERS, Snapshot, Table, period_of
 from cx_pipeline.lake.versions import version_text
 from cx_pipeline.storage import StoredFile
 
 _ORPHAN_SECONDS = 86_400
+_STAGED_SECONDS = 30 * 86_400
 _REMINDERS = "_sweep"
 _OUR_NAME = re.compile(r"(?P<own>[0-9a-f]{16})-from-(?P<base>[0-9a-f]{16})\.")
 _log = logging.getLogger(__name__)
@@ -55,7 +57,13 @@ def missing_files(snapshot: Snapshot, keys: Collection[str]) -> set[str]:
     if not keys:
         return set()
     hours = HourRange.spanning(parse_period(period) for period in set(map(period_of, keys)) if period)
-    return set(keys) - {file.key for file in _data_files(snapshot, hours, set(map(team_of, keys)))}
+    oldest = time.time() - _STAGED_SECONDS + _ORPHAN_SECONDS  # an older staged file could be deleted at any moment
+    listed = _data_files(snapshot, hours, set(map(team_of, keys)))
+    return set(keys) - {
+        file.key
+        for file in listed
+        if file.key in snapshot.log.files or not file.key.endswith(STAGED) or file.modified > oldest
+    }
 
 
 def _data_files(snapshot: Snapshot, hours: HourRange, teams: Iterable[str]) -> list[StoredFile]:
@@ -112,10 +120,14 @@ def _deadlines(listed: list[StoredFile], current: Snapshot, keep_replaced: timed
         version = version_text(current.version(period))
         if not is_data and name and name["own"] == version and name.start() == file.key.rindex("/") + 1:
             committed[period] = file.modified
-        elif file.key not in current.log.file_sizes:
+        elif file.key not in current.log.files:
             unheld.append((file, period, is_data, name is None or name["base"] == version))
     for file, period, is_data, may_yet_be_committed in unheld:
-        if may_yet_be_committed:
+        if (removed := current.log.removed_at.get(file.key)) is not None:
+            yield file.key, removed + keep_replaced.total_seconds()
+        elif file.key.endswith(STAGED):
+            yield file.key, file.modified + _STAGED_SECONDS
+        elif may_yet_be_committed:
             yield file.key, file.modified + _ORPHAN_SECONDS
         elif is_data and keep_replaced:
             yield file.key, committed.get(period, file.modified) + keep_replaced.total_seconds()

@@ -12,10 +12,10 @@ from cx_pipeline.lake.table import Table
 from cx_pipeline.storage import Store
 
 _RECORD = "_lake.json"
-_FORMAT = 1
+FORMAT = 2
 
 
-class _Record(msgspec.Struct):
+class LakeRecord(msgspec.Struct):
     source: str
     format: int
 
@@ -44,18 +44,18 @@ class Lake:
     def table_names(self) -> list[str]:
         return [name for name in self.store.folders() if not name.startswith(("_", "."))]
 
-    def recorded_source(self) -> str | None:
+    def record(self) -> LakeRecord | None:
         with suppress(FileVanishedError):
             try:
-                record = msgspec.json.decode(self.store.read(_RECORD), type=_Record)
+                record = msgspec.json.decode(self.store.read(_RECORD), type=LakeRecord)
             except msgspec.DecodeError as error:
                 raise LakeError(
                     f"{self.store.url_of(_RECORD)} is damaged ({error}). Delete it and run again."
                 ) from None
-            if record.format > _FORMAT:
+            if record.format > FORMAT:
                 raise LakeError(f"A newer cx_pipeline wrote the lake at {self.store.url}. Upgrade this one.")
-            return record.source
+            return record
         return None
 
-    def record_source(self, url: str) -> None:
-        self.store.write(_RECORD, msgspec.json.encode(_Record(url, _FORMAT)))
+    def write_record(self, record: LakeRecord) -> None:
+        self.store.write(_RECORD, msgspec.json.encode(record))

@@ -1,33 +1,39 @@
 """The tail of a table's Delta log: its newest checkpoint and the commits after it.
 
-deltalake fetches the whole tail again for every call, which on S3 is up to 25 requests each time. So the tail is
-fetched once and kept. deltalake writes each new commit and checkpoint into a local copy of it, and only those new
-files are uploaded.
+deltalake fetches the whole tail again for every call, which on S3 is up to 25 requests each time. It also cannot tag a
+file, or change a column and swap some files in one commit. So the tail is fetched once and kept, and a commit's few
+lines of JSON are written here. deltalake writes the checkpoints, from a local copy of the tail.
 """
 
 import logging
 import re
-import tempfile
 import time
-from collections.abc import Callable, Collection, Mapping
+import uuid
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
+import deltalake
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cx_pipeline.concurrency import map_requests
 from cx_pipeline.errors import FileVanishedError, LakeError, StorageError
 from cx_pipeline.lake.errors import ConflictError, explained_engine_errors, with_retries
 from cx_pipeline.storage import Store
+from cx_pipeline.storage.scratch import scratch_folder
 
 FOLDER = "_delta_log"
+TAG = "cx_pipeline"
+CHECKPOINT_INTERVAL = 10
 
+_NEWEST_WRITER = 4  # later ones ask more of a commit than its files, such as row ids
 _LAST_CHECKPOINT = "_last_checkpoint"
 _NAME = re.compile(r"(?P<number>\d{20})\.(?:json|checkpoint(?:\.\d{10}\.(?P<parts>\d{10}))?\.parquet)")
 _RETENTION_SECONDS = 30 * 86_400  # Delta's default
@@ -36,13 +42,19 @@ _log = logging.getLogger(__name__)
 
 
 class TableMetadata(msgspec.Struct, rename="camel"):
+    id: str
     schema_string: str
     partition_columns: list[str]
+    name: str | None = None
+    description: str | None = None
+    format: dict[str, Any] = msgspec.field(default_factory=lambda: {"provider": "parquet", "options": {}})
+    created_time: int | None = None
     configuration: dict[str, str | None] = {}
 
 
 class _Protocol(msgspec.Struct, rename="camel"):
     min_reader_version: int
+    min_writer_version: int = 2
 
 
 class _AppTransaction(msgspec.Struct, rename="camel"):
@@ -50,15 +62,21 @@ class _AppTransaction(msgspec.Struct, rename="camel"):
     version: int
 
 
-class _File(msgspec.Struct):
+class LoggedFile(msgspec.Struct, rename="camel", gc=False):
     path: str
     size: int | None = None
+    tags: dict[str, str | None] | None = None
+    deletion_timestamp: int | None = None
+
+    @property
+    def tag(self) -> str | None:
+        return self.tags.get(TAG) if self.tags else None
 
 
 class _Action(msgspec.Struct, rename="camel"):
     txn: _AppTransaction | None = None
-    add: _File | None = None
-    remove: _File | None = None
+    add: LoggedFile | None = None
+    remove: LoggedFile | None = None
     meta_data: TableMetadata | None = None
     protocol: _Protocol | None = None
 
@@ -86,15 +104,28 @@ class _LogFile:
             ) from None
 
     def _checkpoint_actions(self) -> list[_Action]:
-        """Its `remove` rows only serve vacuum: none of them names a file that it also adds."""
-        wanted = ["txn.appId", "txn.version", "add.path", "add.size", "metaData", "protocol.minReaderVersion"]
-        table = pq.ParquetFile(pa.BufferReader(self.content)).read(wanted, use_threads=False)
-        rows = [
+        file = pq.ParquetFile(pa.BufferReader(self.content))
+
+        def rows(*columns: str) -> pa.ChunkedArray:
+            return file.read([*columns], use_threads=False).column(0).drop_null()
+
+        others = [
             {name: value}
-            for name in table.column_names
-            for value in table[name].drop_null().to_pylist(maps_as_pydicts="strict")
+            for name in ("protocol", "metaData", "txn")
+            for value in rows(name).to_pylist(maps_as_pydicts="strict")
         ]
-        return msgspec.convert(rows, list[_Action])
+        # A year has tens of thousands of files, so theirs are converted by column.
+        added = rows("add.path", "add.size", "add.tags")
+        paths, sizes, all_tags = (pc.struct_field(added, name) for name in ("path", "size", "tags"))
+        tags = pc.map_lookup(all_tags, TAG, "first")
+        removed = rows("remove.path", "remove.deletionTimestamp").to_pylist()
+        return [
+            *msgspec.convert([*others, *({"remove": row} for row in removed)], list[_Action]),
+            *(
+                _Action(add=LoggedFile(path, size, {TAG: tag}))
+                for path, size, tag in zip(paths.to_pylist(), sizes.to_pylist(), tags.to_pylist(), strict=True)
+            ),
+        ]
 
 
 @dataclass(frozen=True)
@@ -110,7 +141,8 @@ class Log:
     @cached_property
     def _actions(self) -> list[_Action]:
         actions = [action for file in self.tail.values() for action in file.actions]
-        if next(action.protocol for action in reversed(actions) if action.protocol).min_reader_version > 1:
+        protocol = next(action.protocol for action in reversed(actions) if action.protocol)
+        if protocol.min_reader_version > 1 or protocol.min_writer_version > _NEWEST_WRITER:
             raise LakeError(
                 "Another tool has turned on Delta features, such as deletion vectors, that cx_pipeline cannot read. "
                 f"See {self.tail[max(self.tail)].url}. Drop the features, or delete the table and run again."
@@ -126,15 +158,21 @@ class Log:
         return {action.txn.app_id: action.txn.version for action in self._actions if action.txn}
 
     @cached_property
-    def file_sizes(self) -> dict[str, int]:
-        """By key, for the data files that the table holds."""
-        sizes = {}
+    def files(self) -> dict[str, LoggedFile]:
+        """By key, the data files that the table holds."""
+        files = {}
         for action in self._actions:
             if action.add:
-                sizes[unquote(action.add.path)] = action.add.size or 0
+                files[unquote(action.add.path)] = action.add
             elif action.remove:
-                sizes.pop(unquote(action.remove.path), None)
-        return sizes
+                files.pop(unquote(action.remove.path), None)
+        return files
+
+    @cached_property
+    def removed_at(self) -> dict[str, float]:
+        """By key, when each file left the table. Checkpoints forget that after a week."""
+        removed = (action.remove for action in self._actions if action.remove)
+        return {unquote(file.path): file.deletion_timestamp / 1000 for file in removed if file.deletion_timestamp}
 
 
 def read_log(store: Store, known: Log | None = None) -> Log | None:
@@ -156,39 +194,47 @@ def newest_number(store: Store, known: int) -> int | None:
     return max(map(_number, _list(store, known)), default=None)
 
 
-def append(store: Store, log: Log | None, commit: Callable[[str], object]) -> Log:
-    """Publishes what `commit` adds to a local table with this log. Raises ConflictError if another run was first."""
-    tail = dict(log.tail if log else {})
-    with explained_engine_errors(store.url), tempfile.TemporaryDirectory(prefix="cx_pipeline-") as copy:
-        (folder := Path(copy, FOLDER)).mkdir()
-        # deltalake wants a commit file for the newest number, even beside a checkpoint, though it reads nothing in it.
-        copied = ({f"{log.number:020}.json": b"{}"} if log else {}) | {
-            name: file.content for name, file in tail.items()
-        }
-        for name, content in copied.items():
-            (folder / name).write_bytes(content)
-        commit(copy)
-        written = {path.name: path.read_bytes() for path in sorted(folder.iterdir()) if path.name not in copied}
-    [name] = [name for name in written if name.endswith(".json")]
-    if not store.write_new(name, written[name]):
+def creation(name: str, schema: deltalake.Schema, partitions: Iterable[str]) -> list[dict[str, Any]]:
+    """The actions of a table's first commit."""
+    metadata = TableMetadata(
+        str(uuid.uuid4()),
+        schema.to_json(),
+        list(partitions),
+        name,
+        created_time=time.time_ns() // 10**6,
+        configuration={"delta.checkpointInterval": str(CHECKPOINT_INTERVAL)},
+    )
+    return [{"protocol": _Protocol(1, 2)}, {"metaData": metadata}]
+
+
+def append(store: Store, log: Log | None, actions: Iterable[dict[str, Any]]) -> Log:
+    """Commits the actions. Raises ConflictError if another run has committed since `log`."""
+    number = log.number + 1 if log else 0
+    info = {"timestamp": time.time_ns() // 10**6, "operation": "WRITE" if log else "CREATE TABLE", "engineInfo": TAG}
+    name, content = f"{number:020}.json", msgspec.json.Encoder().encode_lines([{"commitInfo": info}, *actions])
+    if not store.write_new(name, content):
         raise ConflictError(f"Other runs keep committing to {store.url.removesuffix(FOLDER)}. Run again.")
-    tail[name] = _LogFile(store.url_of(name), written.pop(name))
-    if _LAST_CHECKPOINT in written:
-        _publish_checkpoint(store, Log(tail), written)
-        checkpoint = {part: _LogFile(store.url_of(part), written[part]) for part in _newest_checkpoint(written)}
-        tail = checkpoint | {name: tail[name]}
-    return Log(tail)
+    newer = Log({**(log.tail if log else {}), name: _LogFile(store.url_of(name), content)})
+    if (number + 1) % CHECKPOINT_INTERVAL == 0:
+        try:
+            return _checkpoint(store, newer)
+        except StorageError as error:  # the commit stands, and the tail is only longer until the next checkpoint
+            _log.warning("The checkpoint of %s was not finished. %s", store.url, error)
+    return newer
 
 
-def _publish_checkpoint(store: Store, log: Log, files: Mapping[str, bytes]) -> None:
-    """The commit stands without it, so a failure only leaves the tail longer until the next one."""
-    try:
-        for name, content in files.items():  # `_last_checkpoint` sorts last, so it never names a missing file
-            store.write(name, content)
-        if _OWN_RETENTION.isdisjoint(log.metadata.configuration):
-            _delete_expired(store)
-    except StorageError as error:
-        _log.warning("The checkpoint of %s was not finished. %s", store.url, error)
+def _checkpoint(store: Store, log: Log) -> Log:
+    with explained_engine_errors(store.url), scratch_folder() as copy:
+        (folder := copy / FOLDER).mkdir()
+        for name, file in log.tail.items():
+            (folder / name).write_bytes(file.content)
+        deltalake.DeltaTable(copy).create_checkpoint()
+        written = {path.name: path.read_bytes() for path in sorted(folder.iterdir()) if path.name not in log.tail}
+    for name, content in written.items():  # `_last_checkpoint` sorts last, so it never names a missing file
+        store.write(name, content)
+    if _OWN_RETENTION.isdisjoint(log.metadata.configuration):
+        _delete_expired(store)
+    return Log({name: _LogFile(store.url_of(name), written[name]) for name in _newest_checkpoint(written)})
 
 
 def _delete_expired(store: Store) -> None:

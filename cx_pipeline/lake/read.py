@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cx_pipeline.errors import FileVanishedError, LakeError
-from cx_pipeline.fields.columns import FieldColumns
+from cx_pipeline.fields.file_tags import incomplete_paths
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import HourRange, Period, partition_of
 from cx_pipeline.lake.errors import explained_engine_errors, with_retries
@@ -20,6 +20,7 @@ from cx_pipeline.storage.parquet_columns import local_columns
 Result = TypeVar("Result")
 
 _BATCH_ROWS = 32_768
+_BATCH_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Selection:
     @cached_property
     def resolver(self) -> Resolver:
         """Addresses fields by path. For a table other than `events`, it knows none."""
-        return Resolver(FieldColumns.from_metadata(self.snapshot.metadata))
+        columns, files = self.snapshot.field_columns, self.snapshot.log.files
+        return Resolver(columns, incomplete_paths(columns, (files[key].tag for key in self.files)))
 
     @property
     def rows(self) -> pl.LazyFrame:
@@ -38,8 +40,8 @@ class Selection:
         return self.resolver.view(self.snapshot.scan(self.files))
 
     def whole_rows(self, key: str) -> pl.LazyFrame:
-        """One file with just the columns that it holds, for work that needs every value."""
-        rows = self.resolver.view(self.snapshot.scan_file(key))
+        """One file as stored, with just the columns that it holds, for work that needs every value."""
+        rows = self.snapshot.scan_file(key)
         return rows.with_columns(pl.lit(value).alias(name) for name, value in partition_of(key).items())
 
     def batches(self) -> Iterator[pl.DataFrame]:
@@ -72,26 +74,36 @@ def row_groups(
     selection: Selection, key: str, is_wanted: Callable[[str], bool] = lambda _: True
 ) -> Iterator[pl.DataFrame]:
     """One file as stored. Each frame has the wanted columns, less the field columns that are null in all its rows."""
-    store, fields = selection.snapshot.store_of([key]), selection.resolver.columns.by_name
+    store, fields = selection.snapshot.store_of([key]), selection.snapshot.field_columns.by_name
     folder, _, name = key.rpartition("/")
     if (file := next(store.files(folder, starting=name), None)) is None:
         raise FileVanishedError(f"{store.url_of(key)} is gone. If it stays so, rebuild its hour with `run --force`.")
     try:
         with (
             local_columns(store, file, lambda leaf: is_wanted(_column_of(leaf))) as path,
-            pq.ParquetFile(path) as parquet,
+            pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as parquet,
         ):
             footer = parquet.metadata
-            columns = (_column_of(leaf.path) for leaf in footer.schema)
+            columns = [_column_of(leaf.path) for leaf in footer.schema]
+            sizes = columns.index("payload_bytes") if "payload_bytes" in columns else None
             wanted = {column: index for index, column in enumerate(columns) if is_wanted(column)}
             for number in range(footer.num_row_groups):
                 group = footer.row_group(number)
                 used = [
                     name for name, index in wanted.items() if name not in fields or _has_values(group.column(index))
                 ]
-                yield pl.DataFrame(parquet.read_row_group(number, used))
+                for batch in parquet.iter_batches(_rows_at_once(group, sizes), [number], used):
+                    yield pl.DataFrame(batch)
     except pa.ArrowInvalid as error:
         raise LakeError(f"{store.url_of(key)} is damaged ({error}). Rebuild its hour with `run --force`.") from None
+
+
+def _rows_at_once(group: pq.RowGroupMetaData, sizes: int | None) -> int:
+    """The footer understates the size of values that repeat, so the smallest payload's size counts too."""
+    statistics = None if sizes is None else group.column(sizes).statistics
+    smallest = statistics.min if statistics and statistics.has_min_max else 0
+    row_bytes: int = max(1, group.total_byte_size // max(1, group.num_rows), smallest)
+    return max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes))
 
 
 def _column_of(leaf: str) -> str:

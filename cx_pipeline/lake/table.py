@@ -4,21 +4,22 @@ import gzip
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import deltalake
 import msgspec
 import polars as pl
 
 from cx_pipeline.errors import FileVanishedError, LakeError
+from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.hours import HourRange, Period, team_of
 from cx_pipeline.lake import log
 from cx_pipeline.lake.errors import ConflictError
 from cx_pipeline.lake.local_copies import LocalCopies
-from cx_pipeline.lake.versions import APP_PREFIX, NO_VERSION, version_text
+from cx_pipeline.lake.versions import APP_PREFIX, NO_VERSION, app_id, version_text
 from cx_pipeline.storage import Store
 
 HOURLY = ("team_id", "dt", "hr")
@@ -28,6 +29,7 @@ LEDGERS = "_ledger"
 """The side files' folder. Delta's vacuum, Athena and Spark all pass over a name that starts with an underscore."""
 
 Ledger = TypeVar("Ledger")
+Result = TypeVar("Result")
 Metadata = Mapping[str, Mapping[str, str]]
 """For each column that has any."""
 
@@ -83,27 +85,16 @@ class Table:
         return log.newest_number(self._log_store, commit) == commit
 
     def open_or_create(self, schema: Mapping[str, pl.DataType], partitions: Sequence[str]) -> "Snapshot":
-        def create(path: str) -> None:
-            deltalake.DeltaTable.create(
-                path,
-                deltalake.Schema(delta_fields({**schema, **dict.fromkeys(partitions, pl.String())})),
-                partition_by=list(partitions),
-                name=self.name,
-                configuration={"delta.checkpointInterval": "10"},
-            )
-
         if self.open() is None:
             with suppress(ConflictError):  # another run has just created it
-                self._append(None, create)
+                fields = delta_fields({**schema, **dict.fromkeys(partitions, pl.String())})
+                self.commit(None, log.creation(self.name, deltalake.Schema(fields), partitions))
         return self.snapshot
 
-    def commit(self, base: "Snapshot", change: Callable[[deltalake.DeltaTable], object]) -> "Snapshot":
+    def commit(self, base: "Snapshot | None", actions: Iterable[dict[str, Any]]) -> "Snapshot":
         """Raises ConflictError unless `base` is still the newest snapshot."""
-        return self._append(base.log, lambda path: change(deltalake.DeltaTable(path)))
-
-    def _append(self, base: log.Log | None, commit: Callable[[str], object]) -> "Snapshot":
         self.expire()  # a commit that fails may have been applied all the same
-        self._snapshot = Snapshot(self, log.append(self._log_store, base, commit))
+        self._snapshot = Snapshot(self, log.append(self._log_store, base.log if base else None, actions))
         self._is_open = True
         return self._snapshot
 
@@ -140,6 +131,13 @@ class Snapshot:
     def __init__(self, table: Table, its_log: log.Log) -> None:
         self.table = table
         self.log = its_log
+        self._remembered: dict[Hashable, Any] = {}
+
+    def remember(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """For what follows from the snapshot and the settings, and is needed for each period of a run."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return cast(Result, self._remembered[key])
 
     @property
     def partitions(self) -> list[str]:
@@ -160,6 +158,17 @@ class Snapshot:
         return {field.name: entry for field in self.delta_schema.fields if (entry := field.metadata)}
 
     @cached_property
+    def field_columns(self) -> FieldColumns:
+        """Only `events` has any."""
+        return FieldColumns.from_metadata(self.metadata)
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        """What must not change for a file's column to stay the table's: its type and, for a field, its id and kind."""
+        fields = {name: f" {column.id} {column.field.key}" for name, column in self.field_columns.all.items()}
+        return {name: f"{dtype}{fields.get(name, '')}" for name, dtype in self.schema.items()}
+
+    @cached_property
     def versions(self) -> dict[str, int]:
         """For each period that is built."""
         return {
@@ -171,8 +180,11 @@ class Snapshot:
     def version(self, period: Period | str) -> int:
         return self.versions.get(str(period), NO_VERSION)
 
+    def mark(self, name: str, period: Period | str) -> int:
+        return self.log.app_versions.get(app_id(period, name), 0)
+
     def size(self, key: str) -> int:
-        return self.log.file_sizes[key]
+        return self.log.files[key].size or 0
 
     def files(self, hours: HourRange, teams: Collection[str] = ()) -> list[str]:
         """The sorted keys of the data files in range. A daily table's day is in range when any of its hours is."""
@@ -187,7 +199,7 @@ class Snapshot:
     @cached_property
     def _files_by_period(self) -> dict[str, list[str]]:
         files = defaultdict(list)
-        for key in sorted(self.log.file_sizes):
+        for key in sorted(self.log.files):
             if (period := period_of(key)) is None:
                 raise LakeError(
                     f"Another tool has put {key} in {self.table.store.url}, outside the team_id=/dt= folders. "
@@ -220,7 +232,9 @@ class Snapshot:
 
     def store_of(self, keys: Sequence[str]) -> Store:
         """Where those files are read most cheaply."""
-        return self.table.copies.nearest(self.table.store, {key: self.log.file_sizes.get(key) for key in keys})
+        return self.table.copies.nearest(
+            self.table.store, {key: self.size(key) if key in self.log.files else None for key in keys}
+        )
 
 
 def _scan(store: Store, keys: Sequence[str], **options: Any) -> pl.LazyFrame:

@@ -4,43 +4,32 @@ A period is committed only if its version is still the one that its plan started
 their own, before any file uses them, so that runs side by side agree on names and types.
 """
 
-import secrets
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from types import TracebackType
-from typing import Self, TypeVar
+from typing import Any, TypeVar
+from urllib.parse import quote
 
 import deltalake
 import msgspec
 import polars as pl
-from deltalake.transaction import AddAction, RemoveAction
 
 from cx_pipeline.concurrency import together
-from cx_pipeline.errors import CxError, LakeError
-from cx_pipeline.hours import HourRange, Period, parse_period, partition_folder, partition_of
+from cx_pipeline.hours import HourRange, Period, parse_period, partition_of
 from cx_pipeline.lake.cleanup import missing_files, remind
-from cx_pipeline.lake.errors import explained_engine_errors, with_retries
+from cx_pipeline.lake.data_files import DataFile, file_name
+from cx_pipeline.lake.errors import with_retries
+from cx_pipeline.lake.log import TAG
 from cx_pipeline.lake.table import Metadata, Snapshot, Table, delta_fields
-from cx_pipeline.lake.versions import APP_PREFIX, NO_VERSION, new_version, version_text
+from cx_pipeline.lake.versions import FILES, app_id, files_mark, new_version, version_text
 
 Result = TypeVar("Result")
-NewColumns = tuple[Mapping[str, pl.DataType], Metadata]
+Columns = tuple[Mapping[str, pl.DataType], Metadata]
+"""All of a table's, without the partition columns."""
 
-_ROW_GROUP_ROWS = 32_768
-_ROW_GROUP_BYTES = 32 << 20
 _LONGEST_RUN_SECONDS = 3600
 _COMMIT_TRIES = 40
-
-
-class DataFile(msgspec.Struct, frozen=True):
-    """Written, and not committed yet."""
-
-    key: str
-    size: int
-    rows: int
-    types: dict[str, str]
 
 
 class Update(msgspec.Struct, frozen=True):
@@ -49,48 +38,14 @@ class Update(msgspec.Struct, frozen=True):
     period: str
     base: int
     """The version that the plan started from."""
-    inputs: int
-    """The fingerprint of what it was built from."""
+    inputs: int | None
+    """The fingerprint of what it was built from. None for a rewrite, which keeps the version and the ledger."""
     added: list[DataFile]
+    """A file that the table holds already only gets its new tag."""
     removed: list[str]
-    side_files: dict[str, bytes]
+    side_files: dict[str, bytes] = {}
     """By the ending of their names. One is the ledger."""
-
-
-class FileWriter:
-    """Writes one period's data files. As a context manager, it deletes them again if the block fails."""
-
-    def __init__(self, table: Table, period: Period, base: int) -> None:
-        self.table = table
-        self.period = period
-        self.written: list[DataFile] = []
-        self._base = base
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        if error:
-            with suppress(CxError):  # a later cleanup gets what is left
-                self.table.store.delete(file.key for file in self.written)
-
-    def write(self, team: str, rows: pl.LazyFrame, row_bytes: int = 1) -> int:
-        """Writes the rows as one file, unless there are none, and returns their number. `row_bytes` is an average."""
-        store, types = self.table.store, {name: str(dtype) for name, dtype in rows.collect_schema().items()}
-        if name := _unknown_column(types, self.table.snapshot):
-            raise LakeError(f"{self.table.name} has no column {name} of type {types[name]}. Run again.")
-        key = f"{partition_folder(team, self.period)}/{_file_name(secrets.token_hex(8), self._base, 'parquet')}"
-        with suppress(_NoRowsError), store.create(key) as path, explained_engine_errors(store.url):
-            rows.sink_parquet(
-                path, compression_level=1, row_group_size=max(1, min(_ROW_GROUP_ROWS, _ROW_GROUP_BYTES // row_bytes))
-            )
-            count: int = pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len()).collect().item()
-            if not count:
-                raise _NoRowsError
-            self.written.append(DataFile(key, path.stat().st_size, count, types))
-            self.table.copies.keep(store, key, path)
-            return count
-        return 0
+    marks: dict[str, int] = {}
 
 
 class Transaction:
@@ -98,124 +53,126 @@ class Transaction:
 
     def __init__(self, table: Table, hours: HourRange) -> None:
         self._table = table
-        self._updates: dict[int, Update] = {}
-        """By the version that each will have."""
+        self._updates: list[tuple[int, Update]] = []
+        """Each with the version that its period will have."""
         remind(table, hours, time.time() + _LONGEST_RUN_SECONDS)  # in case this process dies
 
     def add(self, update: Update) -> None:
-        self._updates[new_version(update.inputs, replacing=update.base)] = update
+        version = update.base if update.inputs is None else new_version(update.inputs, replacing=update.base)
+        self._updates.append((version, update))
 
     def commit(self) -> list[Period]:
         """Returns the periods that were left out, because they have changed since their plans were made."""
-        added = {file.key for update in self._updates.values() for file in update.added}
-        gone, *_ = together(
-            partial(missing_files, self._table.snapshot, added),  # Delta would commit one, and break every later read
-            self._table.refresh,
-            *(partial(self._write_side_files, version) for version in self._updates),
-        )
-        whole = {
-            version: update
-            for version, update in self._updates.items()
-            if gone.isdisjoint(file.key for file in update.added)
-        }
-        current = with_retries(lambda: self._commit(self._table.snapshot, whole), self._table.expire, _COMMIT_TRIES)
+        gone = self._prepare()
+
+        def commit_those_that_fit(current: Snapshot) -> Snapshot:
+            # If an earlier try went through and only its answer was lost, none fits any more.
+            due = [pair for pair in self._updates if _fits(pair[1], current, gone) and not _is_in(current, *pair)]
+            return self._table.commit(current, _actions(current, due)) if due else current
+
+        current = _until_committed(self._table, commit_those_that_fit)
         return [
-            parse_period(update.period)
-            for version, update in self._updates.items()
-            if current.version(update.period) != version
+            parse_period(update.period) for version, update in self._updates if not _is_in(current, version, update)
         ]
 
-    def _write_side_files(self, version: int) -> None:
-        update = self._updates[version]
+    def commit_with_columns(self, columns_for: Callable[[Snapshot], Columns | None]) -> bool:
+        """Commits every update together with new columns, or nothing if `columns_for` finds that they no longer do."""
+        if self._prepare():
+            return False
+
+        def commit_all(current: Snapshot) -> bool:
+            if columns := columns_for(current):
+                self._table.commit(current, [_metadata_action(current, columns), *_actions(current, self._updates)])
+            return columns is not None
+
+        return _until_committed(self._table, commit_all)
+
+    def _prepare(self) -> set[str]:
+        """Returns the new files that are gone. Delta would commit one, and that would break every later read."""
+        added = {file.key for _, update in self._updates for file in update.added}
+        gone, *_ = together(
+            partial(missing_files, self._table.snapshot, added),
+            self._table.refresh,
+            *(partial(self._write_side_files, *pair) for pair in self._updates if pair[1].side_files),
+        )
+        return set(gone)
+
+    def _write_side_files(self, version: int, update: Update) -> None:
         for kind, content in update.side_files.items():
-            name = _file_name(version_text(version), update.base, kind)
+            name = file_name(version_text(version), update.base, kind)
             self._table.write_side_file(update.period, version, name, kind, content)
 
-    def _commit(self, current: Snapshot, updates: Mapping[int, Update]) -> Snapshot:
-        # If an earlier try went through and only its answer was lost, no update is left here.
-        due = {
-            version: update
-            for version, update in updates.items()
-            if current.version(update.period) == update.base
-            and not any(_unknown_column(file.types, current) for file in update.added)
-        }
-        if not due:
-            return current
-        actions = [action for update in due.values() for action in _actions(update)]
-        properties = _with_versions({update.period: version for version, update in due.items()})
-        return self._table.commit(
-            current,
-            lambda delta: delta.create_write_transaction(
-                actions, "append", current.delta_schema, current.partitions, commit_properties=properties
-            ),
-        )
 
+def change_columns(table: Table, columns_for: Callable[[Snapshot], Columns | None]) -> None:
+    """Commits the columns that `columns_for` gives, if any, and asks again whenever another run commits first.
 
-def claim_columns(table: Table, plan: Callable[[Snapshot], NewColumns]) -> list[str]:
-    """Adds the columns that `plan` finds missing, and plans again whenever another run changes the table first."""
-
-    def add(current: Snapshot) -> list[str]:
-        schema, metadata = plan(current)
-        if schema:
-            table.commit(current, lambda delta: delta.alter.add_columns(delta_fields(schema, metadata)))
-        return list(schema)
-
-    return _committing(table, add) if plan(table.snapshot)[0] else []
-
-
-def adopt_schema(table: Table, schema: Mapping[str, pl.DataType]) -> None:
-    """Makes a derived table able to hold `schema`.
-
-    One column cannot have two types. So when new settings retype one, the table starts over, with every period unbuilt.
+    They may lack a column only if no file holds it.
     """
 
-    def is_retyped(current: Snapshot) -> bool:
-        return any(current.schema.get(name, dtype) != dtype for name, dtype in schema.items())
+    def change(current: Snapshot) -> None:
+        if columns := columns_for(current):
+            table.commit(current, [_metadata_action(current, columns)])
 
-    def start_over(current: Snapshot) -> None:
-        if is_retyped(current):
-            fields = delta_fields({**schema, **dict.fromkeys(current.partitions, pl.String())})
-            properties = _with_versions(dict.fromkeys(current.versions, NO_VERSION))
-            table.commit(
-                current,
-                lambda delta: delta.create_write_transaction(
-                    [], "overwrite", deltalake.Schema(fields), current.partitions, commit_properties=properties
-                ),
-            )
-            table.store.delete(current.files(HourRange()))
-
-    if is_retyped(table.snapshot):
-        _committing(table, start_over)
-    claim_columns(table, lambda current: ({name: schema[name] for name in schema if name not in current.schema}, {}))
+    _until_committed(table, change)
 
 
-def _committing(table: Table, commit: Callable[[Snapshot], Result]) -> Result:
-    """Calls `commit` on the newest snapshot, for as long as other runs commit first."""
-    return with_retries(lambda: commit(table.refresh()), table.expire, _COMMIT_TRIES)
+def _until_committed(table: Table, commit: Callable[[Snapshot], Result]) -> Result:
+    return with_retries(lambda: commit(table.snapshot), table.expire, _COMMIT_TRIES)
 
 
-def _with_versions(versions: Mapping[str, int]) -> deltalake.CommitProperties:
-    transactions = [deltalake.Transaction(APP_PREFIX + period, version) for period, version in versions.items()]
-    return deltalake.CommitProperties(app_transactions=transactions)
+def _fits(update: Update, current: Snapshot, gone: set[str]) -> bool:
+    held = current.log.files
+    return (
+        current.version(update.period) == update.base
+        and all(key in held for key in update.removed)
+        and all(file.key in held for file in update.added if not file.is_new)
+        and all(file.key not in gone and file.types.items() <= current.types.items() for file in update.added)
+    )
 
 
-def _actions(update: Update) -> Iterable[AddAction | RemoveAction]:
+def _is_in(current: Snapshot, version: int, update: Update) -> bool:
+    held = current.log.files
+    return (
+        current.version(update.period) == version
+        and all(file.key in held and held[file.key].tag == file.tag for file in update.added)
+        and not any(key in held for key in update.removed)
+    )
+
+
+def _actions(current: Snapshot, updates: list[tuple[int, Update]]) -> Iterator[dict[str, Any]]:
     now = time.time_ns() // 10**6
-    for file in update.added:
-        yield AddAction(file.key, file.size, {**partition_of(file.key)}, now, True, f'{{"numRecords":{file.rows}}}')
-    for key in update.removed:
-        yield RemoveAction(key, True, now, partition_values={**partition_of(key)})
+    files: dict[str, set[str]] = defaultdict(set)
+    files.update({update.period: set(current.files_of(update.period)) for _, update in updates})
+    for version, update in updates:
+        for key in update.removed:
+            yield {"remove": {**_file(key), "deletionTimestamp": now, "dataChange": True}}
+        for file in update.added:
+            details = {"size": file.size, "modificationTime": now, "dataChange": file.is_new, "stats": file.stats}
+            yield {"add": {**_file(file.key), **details, "tags": {TAG: file.tag} if file.tag else None}}
+        files[update.period] -= set(update.removed)
+        files[update.period] |= {file.key for file in update.added}
+        if update.inputs is not None:
+            yield _app_transaction(app_id(update.period), version)
+        for name, number in update.marks.items():
+            if number != current.mark(name, update.period):
+                yield _app_transaction(app_id(update.period, name), number)
+    for period, keys in files.items():
+        yield _app_transaction(app_id(period, FILES), files_mark(keys))
 
 
-def _file_name(unique: str, base: int, extension: str) -> str:
-    """Once the base version is no longer current, the file can never be committed, and any run may delete it."""
-    return f"{unique}-from-{version_text(base)}.{extension}"
+def _file(key: str) -> dict[str, Any]:
+    return {"path": quote(key, safe="/=+"), "partitionValues": partition_of(key)}
 
 
-def _unknown_column(types: Mapping[str, str], snapshot: Snapshot) -> str | None:
-    """A column that the table lacks, or has with another type. Delta would commit it, and break every later read."""
-    return next((name for name, dtype in types.items() if str(snapshot.schema.get(name)) != dtype), None)
+def _app_transaction(name: str, version: int) -> dict[str, Any]:
+    return {"txn": {"appId": name, "version": version}}
 
 
-class _NoRowsError(Exception):
-    """Leaves the block that would publish the file."""
+def _metadata_action(current: Snapshot, columns: Columns) -> dict[str, Any]:
+    """Columns keep their places, and new ones come last, so that a reader's column order only ever grows."""
+    types = {**columns[0], **dict.fromkeys(current.partitions, pl.String())}
+    in_order = {
+        name: types[name] for name in (*(field.name for field in current.delta_schema.fields), *types) if name in types
+    }
+    schema = deltalake.Schema(delta_fields(in_order, columns[1]))
+    return {"metaData": msgspec.structs.replace(current.log.metadata, schema_string=schema.to_json())}

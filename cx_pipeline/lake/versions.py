@@ -9,8 +9,12 @@ import secrets
 from collections.abc import Iterable
 from itertools import count
 
+from cx_pipeline.hours import Period
+
 NO_VERSION = 0
 APP_PREFIX = "cx_pipeline:"
+FILES = "files"
+"""The mark that is a fingerprint of the period's data files. A rewrite changes it, and not the version."""
 
 _FINGERPRINT_BYTES = 5
 _RANDOM_BITS = 23
@@ -31,3 +35,12 @@ def was_built_from(version: int, inputs: int) -> bool:
 
 def version_text(version: int) -> str:
     return f"{version:016x}"
+
+
+def app_id(period: Period | str, mark: str = "") -> str:
+    """The app transaction that holds a period's version, or one of its marks: numbers that are committed beside it."""
+    return f"cx_pipeline.{mark}:{period}" if mark else f"{APP_PREFIX}{period}"
+
+
+def files_mark(keys: Iterable[str]) -> int:
+    return fingerprint(sorted(keys))

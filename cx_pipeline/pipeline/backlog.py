@@ -1,6 +1,6 @@
 """Which hours and days of a range need a run, and how they are shared among runs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
@@ -45,8 +45,33 @@ class Backlog:
                 runs.append([hour])
         return runs
 
+    def without(self, periods: Collection[Period]) -> "Backlog":
+        hours = {hour: size for hour, size in self.hours.items() if hour not in periods}
+        return Backlog(
+            hours,
+            self.built | (self.hours.keys() - hours.keys()),
+            [day for day in self.days if day not in periods],
+            self.notices,
+        )
+
     def day_ranges(self) -> list[list[Day]]:
         return [list(days) for _, days in groupby(self.days, key=lambda day: (day.date.year, day.date.month))]
+
+
+def follow_up(settings: Settings, hours: HourRange) -> Backlog:
+    """The built hours and days that a pass over the range has itself made stale, by gaining or changing a column."""
+    lake = LakeStatus(RunContext(settings))
+    lake.context.lake.open_all(lake.tables.values())
+    built = [hour for hour in lake.committed_hours(hours) if hour.day >= settings.first_day]
+    stale = [hour for hour in built if lake.stale_tables(hour) or lake.files_to_rewrite(hour)]
+    due = {
+        hour: sum(map(lake.context.events.snapshot.size, lake.files_to_rewrite(hour)))
+        for hour in stale
+        if not lake.only_waits(hour)
+    }
+    days = {day for day in {hour.day for hour in built} if lake.stale_tables(day)} | {hour.day for hour in due}
+    waiting = f"{len(stale) - len(due):,} hours wait for a column to change in all others. Run again with no range."
+    return Backlog(due, frozenset(built) - due.keys(), sorted(days), [waiting] if len(stale) > len(due) else [])
 
 
 def find_backlog(settings: Settings, hours: HourRange, force: bool) -> Backlog:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,6 +11,8 @@ from typing import Any, Generic
 
 from cx_pipeline.concurrency import map_requests
 from cx_pipeline.errors import CxError, FileVanishedError, LakeError
+from cx_pipeline.events.history import History, history_of
+from cx_pipeline.events.rewrite import REWRITE_STEPS, finish_rewrites, hours_before_start_that_block
 from cx_pipeline.events.table import EVENTS_TABLE
 from cx_pipeline.hours import Hour, HourRange, Period, PeriodLike, parse_hour, parse_period
 from cx_pipeline.lake.cleanup import clean_up, missing_files
@@ -72,11 +74,50 @@ def build_periods(
                 inherited = failures[table.upstream]
                 due = [period for period in batch if period not in inherited]
                 outcomes = inherited | (_TableBuild(context, table, due, force).run() if due else {})
+                if table is EVENTS_TABLE:
+                    outcomes = _with_history_rewritten(context, outcomes)
                 failures[table.name] = {period: one for period, one in outcomes.items() if isinstance(one, Exception)}
                 yield table, {period: outcomes[period] for period in batch}
                 if any(isinstance(one, BuildResult) and one.version for one in outcomes.values()):
                     with_data.append(table.table(context))
         map_requests(partial(_clean_up, context, HourRange.spanning(batch)), with_data)
+
+
+def _with_history_rewritten(context: RunContext, built: Outcomes) -> Outcomes:
+    """Rewrites the stale files of those hours, even of one whose source cannot be read: others may wait for it."""
+    outcomes = dict(built)
+    try:
+        history = history_of(context)
+        due = [hour for hour, outcome in built.items() if _rewrites_now(history, hour, outcome)]
+        if not due and not history.change():
+            return outcomes
+        for step in REWRITE_STEPS:
+            for hours in filter(None, [due, hours_before_start_that_block(context)]):
+                for hour, rewritten in _TableBuild(context, step, hours, force=False).run().items():
+                    if isinstance(outcome := outcomes.get(hour), BuildResult):
+                        outcomes[hour] = rewritten if isinstance(rewritten, Exception) else _joined(outcome, rewritten)
+        finish_rewrites(context, history.snapshot)
+    except Exception as error:
+        return {hour: one if isinstance(one, Exception) else error for hour, one in outcomes.items()}
+    return outcomes
+
+
+def _rewrites_now(history: History, hour: Period, built: BuildResult | Exception) -> bool:
+    """New events must not wait long for their aggregates. A large rewrite of their hour is left to a run of its own."""
+    size = sum(map(history.snapshot.size, history.pending(hour)))
+    just_read = built.counts["source_bytes_read"] if isinstance(built, BuildResult) else 0
+    return size > 0 and (not just_read or size <= max(BATCH_BYTES, just_read))
+
+
+def _joined(built: BuildResult, rewritten: BuildResult) -> BuildResult:
+    return replace(
+        built,
+        changed=built.changed or rewritten.changed,
+        files=rewritten.files,
+        bytes=rewritten.bytes,
+        seconds=built.seconds + rewritten.seconds,
+        counts={**built.counts, **(Counter(built.counts) + Counter(rewritten.counts))},
+    )
 
 
 def _clean_up(context: RunContext, hours: HourRange, table: Table) -> None:
@@ -87,9 +128,9 @@ def _clean_up(context: RunContext, hours: HourRange, table: Table) -> None:
 
 
 def _batches(context: RunContext, periods: Sequence[Period]) -> list[list[Period]]:
-    files: dict[Hour, list[Any]] = {}
+    snapshot, files = None, dict[Hour, list[Any]]()
     with suppress(Exception):  # the build meets the fault again, and reports it
-        files = context.list_source(HourRange.spanning(periods))
+        snapshot, files = context.events.open(), context.list_source(HourRange.spanning(periods))
     batches: list[list[Period]] = [[]]
     size = 0
     for period in periods:
@@ -97,7 +138,8 @@ def _batches(context: RunContext, periods: Sequence[Period]) -> list[list[Period
             batches.append([])
             size = 0
         batches[-1].append(period)
-        size += sum(file.size for file in files.get(parse_hour(period), ()))
+        stored = sum(map(snapshot.size, snapshot.files_of(period))) if snapshot else 0  # the source may have expired
+        size += max(stored, sum(file.size for file in files.get(parse_hour(period), ())))
     return batches
 
 
@@ -145,8 +187,9 @@ class _TableBuild(Generic[Plan]):
         transaction = Transaction(self._table, HourRange.spanning(plans))
         for period, plan in plans.items():
             with self._working_on(period):
-                transaction.add(update := self._spec.write(self._context, plan))
-                self._written.update(file.key for file in update.added)
+                if update := self._spec.write(self._context, plan):
+                    transaction.add(update)
+                    self._written.update(file.key for file in update.added)
         if written := sum(period in self._plans for period in plans):
             _log.info("%s: committing %d of them.", self._spec.name, written)
             for period in transaction.commit():
@@ -154,11 +197,11 @@ class _TableBuild(Generic[Plan]):
                 self._conflict = ConflictError(f"Another run changed {self._spec.name} for {period} first.")
 
     def _finish(self) -> None:
+        self._spec.finish(self._context, list(self._plans))
         results = {}
         for period, plan in list(self._plans.items()):
             with self._working_on(period):
                 results[period] = self._spec.result(self._context, period, plan)
-        self._spec.finish(self._context, list(results))
         snapshot = self._table.snapshot
         gone = missing_files(snapshot, {key for period in results for key in snapshot.files_of(period)} - self._written)
         if gone and self._table.refresh() is not snapshot:

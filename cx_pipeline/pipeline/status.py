@@ -7,12 +7,17 @@ from functools import cached_property
 
 from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.errors import FileVanishedError
+from cx_pipeline.events.history import COLUMNS, history_of
 from cx_pipeline.events.ledger import EventsLedger, Listing, failed_hours, read_failure, read_ledger
 from cx_pipeline.hours import Day, Hour, HourRange, Period, parse_hour
-from cx_pipeline.lake.versions import NO_VERSION, fingerprint, was_built_from
+from cx_pipeline.lake.staging import Staging
+from cx_pipeline.lake.versions import FILES, NO_VERSION, fingerprint, was_built_from
 from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import EVENTS, RunContext
+from cx_pipeline.settings.section import digest_of
 from cx_pipeline.storage import StoredFile
+
+REWRITE_DUE = "it must be rewritten, because"
 
 
 class State(StrEnum):
@@ -42,6 +47,7 @@ class LakeStatus:
         self.context = context
         self.downstream = downstream_tables(context.settings) if downstream is None else downstream
         self.tables = {EVENTS: context.events} | {table.name: table.table(context) for table in self.downstream}
+        self._staging: dict[str, Staging] = {}
 
     def version(self, table: str, period: Period) -> int:
         snapshot = self.tables[table].open()
@@ -68,6 +74,8 @@ class LakeStatus:
 
     def of_hour(self, hour: Hour, files: Sequence[StoredFile]) -> HourStatus:
         status = self.of_events(hour, files)
+        if status.state is State.BUILT and (pending := self.files_to_rewrite(hour)):
+            return HourStatus(hour, status.listing, State.STALE, f"{REWRITE_DUE} {min(pending.values())}")
         if status.state is State.BUILT and (behind := self.stale_tables(hour)):
             return HourStatus(hour, status.listing, State.STALE, f"{', '.join(behind)} must be built again")
         return status
@@ -83,10 +91,30 @@ class LakeStatus:
         stale = []
         for table in self.downstream:
             if table.daily == isinstance(period, Day):
-                upstream = [self.version(table.upstream, hour) for hour in period.hours]
-                if table.upstream in stale or table.is_stale(self.version(table.name, period), upstream):
+                upstream, version = self.tables[table.upstream].open(), self.version(table.name, period)
+                if table.upstream in stale or (table.is_stale(version, upstream, period) if upstream else version):
                     stale.append(table.name)
         return stale
+
+    def files_to_rewrite(self, period: Period) -> dict[str, str]:
+        """The data files of `events`, each with the reason."""
+        return history_of(self.context).pending(period) if self.context.events.open() else {}
+
+    def only_waits(self, period: Period) -> bool:
+        """True when all that a stale period needs is staged, and waits for other periods."""
+        for key, reason in self.files_to_rewrite(period).items():
+            if reason != COLUMNS or history_of(self.context).staged_name(key) not in self._staged(EVENTS):
+                return False
+        stale = self.stale_tables(period)
+        for table in self.downstream:
+            if table.name in stale and table.upstream not in stale:
+                name = table.staged_name(self.version(table.name, period), self.tables[table.upstream].snapshot, period)
+                if name not in self._staged(table.name):
+                    return False
+        return True
+
+    def _staged(self, table: str) -> set[str]:
+        return self._staging.setdefault(table, Staging(self.tables[table])).names
 
     def unread_files(self, status: HourStatus) -> list[StoredFile]:
         snapshot = self.context.events.open()
@@ -98,11 +126,16 @@ class LakeStatus:
             ledger = EventsLedger()
         return status.listing.unread(ledger)
 
-    def work_id(self, period: Period, inputs: int = 0) -> str:
+    def work_id(self, periods: Sequence[Period], inputs: int = 0) -> str:
         """The same for as long as the same work is to do: same inputs, same settings, same starting point."""
-        parts = dict.fromkeys([period, *period.hours])
+        parts = dict.fromkeys(part for period in periods for part in (period, *period.hours))
         versions = [self.version(table, part) for table in self.tables for part in parts]
-        return f"{period}-{fingerprint([inputs, *versions, *(table.digest for table in self.downstream)]):010x}"
+        rewrites = [key for period in periods for key in self.files_to_rewrite(period)]
+        if rewrites:
+            rewrites += [history_of(self.context).digest, *(str(history_of(self.context).tag(key)) for key in rewrites)]
+        marks = [snapshot.mark(FILES, part) for part in parts] if (snapshot := self.context.events.open()) else []
+        settings = digest_of(self.context.settings), *(table.digest for table in self.downstream)
+        return f"{periods[0]}-{fingerprint([inputs, *versions, *marks, *rewrites, *settings]):010x}"
 
     @cached_property
     def _failed_hours(self) -> set[Hour]:

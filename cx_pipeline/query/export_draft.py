@@ -55,12 +55,8 @@ class _SeenFields:
 
     def add(self, events: pl.DataFrame) -> None:
         self.events += len(events)
-        present = {column.name for column in events if column.count()}
-        stored = {
-            Field(path, kind).key: values
-            for path in self._resolver.columns.paths
-            for kind, values in self._resolver.stored_values(path, present).items()
-        }
+        events, columns = self._resolver.originals(events), self._resolver.columns.by_name
+        stored = {columns[values.name].key: values for values in events if values.name in columns}
         frame, fields = events.select(APPLICATION, **stored), {key: Field.from_key(key) for key in stored}
         counts = dict(field_usage([frame], fields).select("column", "events").iter_rows())
         for key, field in fields.items():

@@ -9,7 +9,6 @@ from cx_pipeline.derived.field_usage import OVERFLOW
 from cx_pipeline.fields.id_keys import looks_like_id
 from cx_pipeline.fields.paths import format_path, parse_path, step
 from cx_pipeline.query.scope import HOUR, Scope
-from cx_pipeline.run_context import EVENTS
 from cx_pipeline.settings.fields import FieldSettings
 
 _ANY_KEY = ".*"
@@ -36,17 +35,15 @@ def field_totals(scope: Scope, *, fold_ids: bool = True) -> pl.DataFrame:
 
 
 def list_fields(scope: Scope, pattern: str = "", *, fold_ids: bool = True) -> pl.DataFrame:
-    """`column` is the name that `sql` and `scan` know. `conflicts` lists the path's other kinds."""
+    """`conflicts` lists the path's other kinds."""
     fields = field_totals(scope, fold_ids=fold_ids)
     all_events = scope.collect(SEVERITY_BY_APPLICATION, lambda rows: rows.select(pl.sum("events"))).item()
-    resolver = scope.read(EVENTS, lambda selection: selection.resolver)
-    shown = {name: resolver.names(path)[kind] for name, (path, kind) in resolver.columns}
     # One event can hold many of a folded path's keys, so their sum is no number of events.
     events = pl.when(~pl.col("folded")).then("events")
     kinds = fields.group_by("path").agg(kinds=pl.col("kind").unique().sort())
     listed = fields.join(kinds, "path", maintain_order="left").select(
         "path",
-        pl.col("column").replace(shown),
+        "column",
         "kind",
         "applications",
         "first_seen",

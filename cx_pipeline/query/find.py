@@ -77,8 +77,7 @@ def _write_matches(selection: Selection, token: Token, path: Path) -> None:
             file.write_table(part.to_arrow())
 
 
-def _nested(stored: pl.DataFrame, resolver: Resolver, team: str) -> pl.DataFrame:
-    events = resolver.view(stored.lazy()).collect()
+def _nested(events: pl.DataFrame, resolver: Resolver, team: str) -> pl.DataFrame:
     roots = {root: rebuild_json(events, resolver, root, with_envelope=True) for root in JSON_COLUMNS}
     rebuilt = events.with_columns(**roots, team_id=pl.lit(team))
     return rebuilt.with_columns(pl.when(pl.col("raw_data").is_null()).then("data")).select(_COLUMNS)

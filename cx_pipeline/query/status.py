@@ -20,6 +20,7 @@ class StatusRow:
     reason: str
     files: int = 0
     bytes_to_read: int = 0
+    bytes_to_rewrite: int = 0
 
     @classmethod
     def stale(cls, period: Period, tables: Sequence[str]) -> Self:
@@ -54,7 +55,10 @@ def read_status(settings: Settings, hours: HourRange) -> Status:
         if status.is_behind and status.hour > running:
             state, reason = _WAITING, "it has not begun"
         to_read = sum(file.size for file in unread.get(status.hour, ()))
-        return StatusRow(status.hour, state, reason, len(status.listing.files), to_read)
+        to_rewrite = sum(
+            lake_status.context.events.snapshot.size(key) for key in lake_status.files_to_rewrite(status.hour)
+        )
+        return StatusRow(status.hour, state, reason, len(status.listing.files), to_read, to_rewrite)
 
     stale_days = [
         StatusRow.stale(day, tables)

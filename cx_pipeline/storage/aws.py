@@ -11,8 +11,6 @@ from botocore.config import Config
 from cx_pipeline.errors import FileVanishedError, StorageError
 from cx_pipeline.settings.section import S3Connection
 
-CLIENT_CONFIG = Config(retries={"mode": "standard"}, max_pool_connections=48, connect_timeout=10)
-
 _BAD_KEYS = "the credentials were refused. Check the keys or the profile, and renew them if they have expired"
 _DENIED = "access is denied. Check the profile, and the IAM policy in docs/operations.md"
 _CAUSES = {
@@ -27,6 +25,11 @@ _CAUSES = {
     "InvalidObjectState": "it is in cold storage. Restore it first",
 }
 _VANISHED = {"NoSuchKey", "404", "PreconditionFailed"}
+
+
+def client_config() -> Config:
+    """A new one each time, because botocore writes the environment's retry settings into it."""
+    return Config(retries={"mode": "standard"}, max_pool_connections=48, connect_timeout=10)
 
 
 def open_session(connection: S3Connection) -> boto3.Session:

@@ -16,7 +16,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from cx_pipeline.errors import StorageError
 from cx_pipeline.settings.section import S3ClientOptions, S3Connection
-from cx_pipeline.storage.aws import CLIENT_CONFIG, explained_aws_errors, open_session
+from cx_pipeline.storage.aws import client_config, explained_aws_errors, open_session
 from cx_pipeline.storage.local import explained_os_errors
 from cx_pipeline.storage.store import ByteRanges, Store, StoredFile
 
@@ -38,7 +38,7 @@ _ENVIRONMENT = ("AWS_", "HOME")
 def _connect(connection: S3Connection, environment: frozenset[tuple[str, str]]) -> tuple[boto3.Session, "S3Client"]:
     """A client takes a tenth of a second to make, so one serves for as long as what configures it stands."""
     session, options = open_session(connection), S3ClientOptions.of(connection)
-    config = CLIENT_CONFIG
+    config = client_config()
     if options.max_attempts is not None:
         config = config.merge(Config(retries={"mode": "standard", "total_max_attempts": options.max_attempts}))
     if options.unsigned:

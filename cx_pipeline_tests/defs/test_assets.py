@@ -113,7 +113,7 @@ def test_a_derived_table_is_not_green_before_its_events(site, instance):
 def test_each_warning_fires_on_its_own_trouble(site, instance):
     site.put("a", numbered(range(3)))
     site.flatten()
-    site.put("b", [event("plain", logid="id-1"), event({"n": "text"}, timestamp="2026-03-28T09:00:00")])
+    site.put("b", [event("not {js}", logid="id-1"), event({"n": "text"}, timestamp="2026-03-28T09:00:00")])
     result = run(site, instance)
     figures = {
         name: {key: value.value for key, value in check.metadata.items()}
@@ -121,7 +121,7 @@ def test_each_warning_fires_on_its_own_trouble(site, instance):
     }
     assert figures == {
         "unparsed_payloads": {"unparsed": 1, "share": 0.2},
-        "schema_drift": {"new_fields": 0, "new_siblings": "data__n__string", "overflow_share": 0.0},
+        "schema_drift": {"new_fields": 0, "siblings": "data__n__string", "overflow_share": 0.0},
         "repeated_logid": {"repeated": 1, "across_files": 1},
         "timestamps_in_hour": {"outside_hour": 1, "without_time": 0},
     }

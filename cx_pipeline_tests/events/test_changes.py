@@ -87,9 +87,9 @@ def test_compaction_does_not_double(any_site, overlap):
     assert stray_files(any_site) == []
 
 
-def test_a_duplicate_needs_the_same_team_and_a_later_file(site):
-    gone = site.put("a", numbered([1]))
-    site.put("same_time", numbered([1]))
+def test_a_duplicate_needs_the_same_team_and_a_file_written_no_earlier(site):
+    site.put("earlier", numbered([1]), age=900)
+    gone = site.put("a", numbered([1]), age=600)
     site.flatten()
     site.put("other_team", numbered([1]), team="2")
     site.source.delete([gone])
@@ -190,5 +190,6 @@ def test_editing_a_classifier_makes_only_its_table_stale_and_may_retype_it(site)
     assert classify("took %{INT:ms:long}") == ["parsed"]
     assert site.read("parsed")["ms"].to_list() == [12, None]
     classify("took %{INT:ms}")
-    assert site.build("2026-03-27T00")["parsed"].changed
+    assert site.read("parsed")["ms"].to_list() == ["12", None]
+    assert site.build("2026-03-27T00")["parsed"].changed is False
     assert stray_files(site) == []

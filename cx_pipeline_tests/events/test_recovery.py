@@ -60,9 +60,9 @@ exec(os.environ.get("BUILD", "cx.build_hour(cx.load_settings(), '2026-03-28T08')
         ("cx_pipeline.flatten.field_counts:FieldCounts add after 1", OLD),
         ("cx_pipeline.storage.local:LocalStore write_new after 1", OLD),
         ("polars:LazyFrame sink_parquet after 1", OLD),
-        ("cx_pipeline.lake.transaction:FileWriter write after 2", OLD),
+        ("cx_pipeline.lake.data_files:FileWriter write after 2", OLD),
         ("cx_pipeline.lake.table:Table write_side_file after 1", OLD),
-        ("deltalake:DeltaTable create_write_transaction after 1", OLD),
+        ("cx_pipeline.storage.local:LocalStore write_new before 2", OLD),
         ("cx_pipeline.storage.local:LocalStore write_new after 2", NEW),
         ("cx_pipeline.storage.local:LocalStore write_new before 3", NEW),
         ("cx_pipeline.storage.local:LocalStore write_new after 3", NEW),
@@ -113,15 +113,11 @@ def test_eight_processes_on_hours_that_each_add_columns(site):
     for n, hour in enumerate(hours):
         site.put("a", [event({"n": n, f"own_{n}": n, "shared": n if n % 2 else str(n)})], hour=hour)
     race(*[(hour, "plain") for hour in hours])
-    assert sorted(columns_of(site).values()) == sorted(
-        [
-            ("data.n", "long"),
-            ("data.shared", "long"),
-            ("data.shared", "string"),
-            *((f"data.own_{n}", "long") for n in range(8)),
-        ]
-    )
-    assert [row[f"data__own_{row['data__n']}"] for row in site.read().to_dicts()] == list(range(8))
+    expected = [("data.n", "double"), ("data.shared", "string"), *((f"data.own_{n}", "double") for n in range(8))]
+    numeric_shared = {("data.shared", "long"), ("data.shared", "double")}
+    assert sorted(field for field in columns_of(site).values() if field not in numeric_shared) == sorted(expected)
+    assert sorted(site.read()["data__shared"].cast(float)) == list(range(8))
+    assert [row[f"data__own_{row['data__n']:.0f}"] for row in site.read().to_dicts()] == list(range(8))
     assert stray_files(site) == []
 
 

@@ -21,7 +21,11 @@ def flatten(site, *files):
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ([[{"http": {"durationMs": 1}}]], {"data__http__duration_ms": "long"}),
+        ([[{"http": {"durationMs": 1}}]], {"data__http__duration_ms": "double"}),
+        (
+            [[{"userId": 1, "retry_count": 2, "code": 3, "big": 2**53 + 1}]],
+            dict.fromkeys(["data__user_id", "data__retry_count", "data__code", "data__big"], "long"),
+        ),
         ([[{"a": "1", "b": True, "c": 0.5}]], {"data__a": "string", "data__b": "boolean", "data__c": "double"}),
         (
             [[{"a": ["x"], "b": [1, 0.5], "c": [1, "x"]}]],
@@ -32,9 +36,10 @@ def flatten(site, *files):
         ([[{"a": []}, {"a": [1]}]], {"data__a": "list<long>"}),
         ([[{"n": 1}, {"n": 2}, {"n": 0.5}]], {"data__n": "double"}),
         ([[{"n": 0.5}], [{"n": 1}]], {"data__n": "double"}),
-        ([[{"n": 1}], [{"n": 0.5}]], {"data__n": "long", "data__n__double": "double"}),
+        ([[{"count": 1}], [{"count": 0.5}]], {"data__count": "double"}),
+        ([[{"count": 1}], [{"count": "0.5"}]], {"data__count": "double", "data__count__string": "string"}),
         ([[{"n": 2**53 + 1}, {"n": 0.5}, {"n": 1.5}]], {"data__n": "double", "data__n__long": "long"}),
-        ([[{"s": "x"}, {"s": 1}, {"s": 2}]], {"data__s": "long", "data__s__string": "string"}),
+        ([[{"s": "x"}, {"s": 1}, {"s": 2}]], {"data__s": "double", "data__s__string": "string"}),
         (
             [[{"s": "x"}], [{"s": 1}, {"s": 2}, {"s": ["y"]}]],
             {"data__s": "string", "data__s__long": "long", "data__s__list_string": "list<string>"},
@@ -55,17 +60,17 @@ def test_the_later_of_two_paths_gets_a_hash_and_long_names_are_cut(site):
     assert all(re.fullmatch("[a-z][a-z0-9_]{0,254}", name) for name in names.values())
 
 
-def test_types_chooses_the_plain_name_and_never_casts(site):
+def test_types_chooses_the_plain_name_and_keeps_the_originals(site):
     site.configure('[fields.types]\n"data.id" = "string"')
     assert flatten(site, [{"id": 7}], [{"id": "7"}]) == {"data__id": "string", "data__id__long": "long"}
     assert stored_values(site) == [{"data.id": 7}, {"data.id": "7"}]
 
 
-def test_scan_shows_both_kinds_of_number_as_one_double(site):
+def test_a_widened_column_keeps_the_integers_that_a_double_cannot_hold(site):
     flatten(site, [{"n": 1}, {"n": 2**53 + 1}], [{"n": 0.5}])
     assert site.read().select(pl.col("^data__.*$")).to_dict(as_series=False) == {
         "data__n": [1.0, float(2**53), 0.5],
-        "data__n__long": [1, 2**53 + 1, None],
+        "data__n__long": [None, 2**53 + 1, None],
     }
 
 
@@ -79,7 +84,7 @@ def test_scan_shows_both_kinds_of_number_as_one_double(site):
     ],
 )
 def test_objects_keyed_by_ids_go_to_overflow(site, key):
-    assert flatten(site, [{"by": {key(n): {"sum": n}}, "n": n} for n in range(600)]) == {"data__n": "long"}
+    assert flatten(site, [{"by": {key(n): {"sum": n}}, "n": n} for n in range(600)]) == {"data__n": "double"}
     assert all(len(values) == 2 for values in stored_values(site))
 
 
@@ -110,10 +115,17 @@ def test_a_noisy_application_cannot_starve_a_quiet_one_even_in_another_team(site
     assert max(Counter(path[5] for path in paths).values()) <= 10
 
 
-def test_one_application_gets_a_quarter_of_the_free_columns(site):
+def test_one_application_gets_a_quarter_of_the_columns_over_all_builds(site):
     site.configure("[fields]\nmax_columns = 40")
-    assert len(flatten(site, [{f"f{n}": n for n in range(100)}])) == 10
-    assert stored_values(site) == [{f"data.f{n}": n for n in range(100)}]
+    payloads = [{f"{letter}{n}": n for n in range(100)} for letter in "fg"]
+    assert len(flatten(site, payloads[:1], payloads[1:])) == 10
+    assert stored_values(site) == [{f"data.{key}": n for key, n in payload.items()} for payload in payloads]
+
+
+@pytest.mark.parametrize("nest", [lambda keys: keys, lambda keys: {"a": {"b": keys}}])
+def test_one_off_keys_go_to_overflow_at_any_depth(site, nest):
+    words = ["".join(chr(103 + int(digit)) for digit in str(n)) for n in range(200)]
+    assert set(flatten(site, [{"message": "m"} | nest({word: {"v": 1}}) for word in words])) == {"data__message"}
 
 
 @pytest.mark.parametrize(

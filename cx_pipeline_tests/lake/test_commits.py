@@ -12,8 +12,9 @@ from deltalake import DeltaTable
 from cx_pipeline.errors import CxError, LakeError
 from cx_pipeline.hours import HourRange, parse_hour
 from cx_pipeline.lake.cleanup import clean_up
+from cx_pipeline.lake.data_files import FileWriter
 from cx_pipeline.lake.table import HOURLY, LEDGER, Table
-from cx_pipeline.lake.transaction import FileWriter, Transaction, Update, claim_columns
+from cx_pipeline.lake.transaction import Transaction, Update, change_columns
 from cx_pipeline.storage import open_store
 
 HOUR = parse_hour("2026-03-28T08")
@@ -54,7 +55,7 @@ def age(store, keys, days):
 def test_a_late_create_does_not_replace_the_table(store, monkeypatch):
     commit(store, n=[1])
     table = Table("t", store)
-    answers, really_open = [None, None], table.open
+    answers, really_open = [None], table.open
     monkeypatch.setattr(table, "open", lambda: answers.pop() if answers else really_open())
     assert table.open_or_create({"other": pl.String()}, HOURLY).schema == SCHEMA
     assert rows(store) == [{"n": 1}]
@@ -62,7 +63,7 @@ def test_a_late_create_does_not_replace_the_table(store, monkeypatch):
 
 def test_a_commit_keeps_the_columns_that_another_run_added_meanwhile(store):
     slow, _ = begin(store, n=[1])
-    claim_columns(Table("t", store), lambda snapshot: ({"m": pl.String()}, {}))
+    change_columns(Table("t", store), lambda snapshot: (SCHEMA | {"m": pl.String()}, {}))
     commit(store, HOUR + 1, n=[2], m=["x"])
     slow.commit()
     assert rows(store) == [{"n": 1, "m": None}, {"n": 2, "m": "x"}]

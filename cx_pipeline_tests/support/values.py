@@ -35,17 +35,22 @@ def columns_of(site):
 def stored_values(site):
     """For each row in source order, every field's value by its path."""
     columns = columns_of(site)
+    plain_names = {path: name for name, (path, _) in reversed(columns.items())}
     files = map(Path, DeltaTable(site.lake.url_of("events")).file_uris())
     rows = [row for file in files for row in pq.read_table(file, partitioning=None).to_pylist()]
     found = []
     for row in sorted(rows, key=lambda row: (row["source_file"], row["source_row"])):
-        values = [(path, json.loads(text)) for path, text in row["overflow"] or ()]
+        originals, plain = [(path, json.loads(text)) for path, text in row["overflow"] or ()], {}
         for name, value in row.items():
             if name in columns and value is not None:
                 path, kind = columns[name]
-                values.append((path, json.loads(value) if kind == "json" else value))
-        assert len(values) == len(dict(values)), f"a value is stored twice: {values}"
-        found.append(dict(values))
+                value = json.loads(value) if kind == "json" else value
+                if name == plain_names[path]:
+                    plain[path] = value
+                else:
+                    originals.append((path, value))
+        assert len(originals) == len(dict(originals)), f"a value is stored twice: {originals}"
+        found.append(plain | dict(originals))
     return found
 
 
