@@ -63,9 +63,15 @@ def _text(value: object) -> str:
     return _encode(value).decode() if isinstance(value, bool | list | dict | tuple) else str(value)
 
 
+class _LineFeedOutput:
+    def write(self, row: str) -> None:
+        sys.stdout.write(row.removesuffix("\r\n") + "\n")
+
+
 def _print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     shown = for_terminal if sys.stdout.isatty() else str
-    csv.writer(sys.stdout, lineterminator="\n").writerows(
+    # The writer quotes only the line breaks that are in its terminator, so it is given both.
+    csv.writer(_LineFeedOutput(), lineterminator="\r\n").writerows(
         [shown(for_spreadsheet(value) if isinstance(value, str) else _text(value)) for value in row]
         for row in chain([columns], rows)
     )
