@@ -1,8 +1,11 @@
 import json
 import random
+from urllib.parse import quote
 
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from cx_pipeline.query import find
 from cx_pipeline.query.token_match import Token
@@ -23,7 +26,31 @@ SCALARS = [0, -7, 2**53 + 1, 2**70, 0.1, 1e300, True, False, "", "5", 'x"\\\n', 
         ),
         ("abc", "string", ["00-abc-01", "abcd abc", "x.abc"], ["abcd", "abc_d", "éabc", "ABC"]),
         ("/api (v2)", "string", ["host/api (v2)x"], ["/api v2"]),
-        ("abc", "json", ['["x\\nabc"]', '[{"abc":1}]'], ['["x\\\\nabc"]']),
+        ("abc", "json", ['["x\\nabc"]', '[{"abc":1}]', '["x\\\\nabc"]'], ['["xnabc"]']),
+        ("nabc", "json", ['["nabc"]'], ['["x\\nabc"]']),
+        (
+            "ann@x.io",
+            "string",
+            [
+                r"to\nann@x.io",
+                r"\u201cann\u0040x.io",
+                r"\u001b[1mann@x.io",
+                "%3dann%40x%2eio",
+                "%61nn%2540x.io",
+                r"\ud83d\tann@x.io",
+            ],
+            ["joann%40x.io", "%C3%A9ann@x.io", r"\u00e9ann@x.io", "ann%40x.iox", "ann%41x.io", "100% \\", None],
+        ),
+        (
+            "é😀",
+            "string",
+            [r"\u00E9\uD83D\uDE00", r"\\u00e9\\ud83d\\ude00", "%c3%A9%f0%9f%98%80"],
+            [r"é\ud83d", "é%f0"],
+        ),
+        ("a b", "string", ["?q=a+b", "q=x+a+b&y", "%22a+b", "a%20b"], ["a+b", "q=a%2Bb", "q=xa+b"]),
+        ("a+b%41", "string", ["q=a+b%41", "q=a%2Bb%2541"], ["q=a+bA"]),
+        ("10.1.1.1", "string", ["10%2E1%2E1%2E1"], ["10%2E1%2E1%2E1%2E5"]),
+        ("é/" * 500, "string", ["%C3%A9%2F" * 500], ["%C3%A9%2F" * 499]),
         ('é"', "raw_data", ['{"a":"\\u00e9\\"', 'é"'], ["é"]),
         ("42", "long", [42], [420, None]),
         ("042", "long", [], [42]),
@@ -33,10 +60,25 @@ SCALARS = [0, -7, 2**53 + 1, 2**70, 0.1, 1e300, True, False, "", "5", 'x"\\\n', 
         ("abc", "list<string>", [["abc", "abc"]], [[], None, ["ab", "c"]]),
         ("true", "boolean", [True], [False]),
     ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "",
 )
 def test_whole_tokens(token, kind, holding, others):
     found = Token(token).in_column(pl.Series([*others, *holding]), kind)
     assert found.to_list() == [False] * len(others) + [True] * len(holding)
+
+
+@settings(max_examples=60)
+@given(
+    st.text('aZ7é東😀 "\\/%+@.', min_size=1, max_size=6).filter(str.strip),
+    st.lists(st.sampled_from([json.dumps, quote]), max_size=3),
+    st.sampled_from(["string", "json"]),
+    st.booleans(),
+)
+def test_a_token_is_found_under_any_encodings(token, encodings, kind, ignore_case):
+    text = f"to\n{token.swapcase() if ignore_case else token}\tfrom"
+    for encode in [*encodings, json.dumps] if kind == "json" else encodings:
+        text = encode(text)
+    assert Token(token, ignore_case=ignore_case).in_column(pl.Series([None, text]), kind).to_list() == [False, True]
 
 
 def test_a_token_is_found_wherever_it_is_stored_in_time_order(any_site, ask):
