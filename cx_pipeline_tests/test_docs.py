@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import cx_pipeline as cx
@@ -17,6 +18,7 @@ from cx_pipeline.hours import parse_hour
 from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.storage import open_store
+from cx_pipeline_tests.support.archives import event
 
 PROJECT = Path(__file__).parents[1]
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
@@ -144,6 +146,19 @@ def test_the_grok_page_shows_what_its_commands_print(cli):
 @pytest.mark.usefixtures("in_demo")
 def test_programs_run(page, text):
     exec(compile(text, page.name, "exec"), {"__name__": "example"})
+
+
+def test_the_pandas_and_duckdb_recipes_keep_large_integers_and_every_column(site):
+    site.put("a", [event({"id": 2**53 + 1}), event({})])
+    site.flatten()
+    site.put("a", [event({"http": {"duration_ms": 1}})], hour="2026-03-28T09")
+    site.flatten("2026-03-28T09")
+    for library in ("pandas", "duckdb"):
+        (text,) = (text for text in blocks("python", PROJECT / "docs/tables.md") if f"import {library}" in text)
+        exec(text.replace(".cx_demo/lake", site.lake.url), names := {})
+        rows = (pl.from_pandas(names["events"]) if library == "pandas" else names["events"].pl()).sort("hr")
+        assert rows["data__id"].drop_nulls().to_list() == [2**53 + 1]
+        assert rows.select("team_id", "hr", "data__http__duration_ms").row(-1) == ("1", "09", 1)
 
 
 @each_block("toml")
