@@ -38,6 +38,7 @@ def test_a_file_saved_on_windows_reads_the_same():
         ("source = a", "not valid TOML.*line 1"),
         ("late_window = 26", 'late_window: Expected a duration such as "48h"'),
         ('late_window = "soon"', "late_window: 'soon' is not a duration"),
+        ('max_silence = "0s"', "max_silence cannot be zero"),
         ('on_source_loss = "keep"', "Choose from 'mirror', 'retain'"),
         ('[fields]\npromote = ["user.id"]', "'user.id' is not a field path"),
         ('[fields.types]\n"data.n" = "int"', "Choose from .*'long'"),

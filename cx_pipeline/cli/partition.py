@@ -19,6 +19,7 @@ from cx_pipeline.cli.options import (
 from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.errors import UsageError, did_you_mean
 from cx_pipeline.hours import HourRange
+from cx_pipeline.settings.dagster_names import check_hourly_name
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import check_table_name
 
@@ -61,6 +62,7 @@ def _draft(settings: Settings, name: str | None, application: str, hours: HourRa
     if name is not None:
         try:
             check_table_name(name)
+            check_hourly_name(name, {})
         except ValueError as error:
             raise UsageError(f"{error}.") from None
     print(draft_export(settings, application, hours, name).settings, end="")

@@ -20,6 +20,7 @@ from cx_pipeline.exports.records.layout import is_message_part
 from cx_pipeline.exports.records.messages import BATCH_BYTES, BATCH_MESSAGES, parse_variable
 from cx_pipeline.exports.writer import ExportWriter
 from cx_pipeline.hours import Hour
+from cx_pipeline.settings.dagster_names import check_hourly_name
 from cx_pipeline.settings.exports import ExportSettings
 from cx_pipeline.storage import Store
 from cx_pipeline.storage.local import LocalStore
@@ -153,6 +154,10 @@ def hourly_exports(exports: Mapping[str, ExportSettings], event_columns: Collect
         export = Export(name, settings)
         reason = _why_not_hourly(export, event_columns)
         if reason is None:
+            try:
+                check_hourly_name(name, {})  # the settings could not always tell that it is an asset
+            except ValueError as error:
+                raise SettingsError(f"{error}, or set hourly = false.") from None
             export.assembler(from_events=True)
             yield export
         elif settings.hourly or not settings.batch_dir:  # only the stream needs a batch_dir

@@ -47,6 +47,8 @@ class ExportSettings(Section, frozen=True, kw_only=True):
     parquet_schema: str | None = None
     parquet_schema_file: Location | None = None
     hive_compatible: bool = False
+    unscaled_decimals: bool = False
+    """Mozilla's reading: 12345 in DECIMAL(5,2) is 123.45."""
 
     message_matcher: str = "TRUE"
     json_objects: tuple[str | dict[str, Any], ...] = ()
@@ -86,6 +88,11 @@ class ExportSettings(Section, frozen=True, kw_only=True):
         for key, location in (("batch_dir", self.batch_dir), ("state_dir", self.state_dir)):
             if location and f"{location}/".startswith(f"{self.destination}/"):
                 raise ValueError(f"{key} lies in the destination, where readers would take its files for data. Move it")
+
+    @property
+    def is_surely_hourly(self) -> bool:
+        """False also where only the schema can tell."""
+        return (not self.batch_dir or self.json_objects == ("Payload",)) if self.hourly is None else self.hourly
 
     @property
     def state_location(self) -> Location:

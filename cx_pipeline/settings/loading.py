@@ -13,7 +13,7 @@ from msgspec import inspect
 
 from cx_pipeline.errors import SettingsError, UsageError, did_you_mean
 from cx_pipeline.hours import parse_duration
-from cx_pipeline.settings.model import CatchUp, Settings
+from cx_pipeline.settings.model import CatchUp, Settings, SettingsWithoutFile
 from cx_pipeline.settings.section import Duration, Location
 
 SETTINGS_FILE = "cx_pipeline.toml"
@@ -69,8 +69,9 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _convert(values: dict[str, Any], base: Path, origin: str) -> Settings:
+    kind = Settings if origin else SettingsWithoutFile
     try:
-        return msgspec.convert({"lake": DEFAULT_LAKE} | values, Settings, dec_hook=partial(_decode, base))
+        return msgspec.convert({"lake": DEFAULT_LAKE} | values, kind, dec_hook=partial(_decode, base))
     except msgspec.ValidationError as error:
         raise SettingsError(origin + _explain(str(error))) from None
 

@@ -11,6 +11,7 @@ from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSetti
 from cx_pipeline.settings.catalog import CatalogSettings
 from cx_pipeline.settings.classifiers import ClassifierSettings
 from cx_pipeline.settings.crawls import CrawlSettings
+from cx_pipeline.settings.dagster_names import check_crawl_name, check_hourly_name
 from cx_pipeline.settings.exports import ExportSettings
 from cx_pipeline.settings.fields import FieldSettings
 from cx_pipeline.settings.section import Duration, Location, S3Connection, Section, check_table_name
@@ -50,6 +51,7 @@ class Settings(Section, frozen=True, kw_only=True):
     catch_up: CatchUp = CatchUp(hours=48)
     late_window: Duration = Duration(hours=26)
     debounce: Duration = Duration(seconds=30)
+    max_silence: Duration = Duration(hours=2)
     keep_replaced: Duration = Duration()
     on_source_loss: Literal["retain", "mirror"] = "retain"
     skip_files: tuple[str, ...] = ()
@@ -63,12 +65,15 @@ class Settings(Section, frozen=True, kw_only=True):
     crawls: tuple[CrawlSettings, ...] = ()
 
     def __post_init__(self) -> None:
+        if not self.max_silence:
+            raise ValueError('max_silence cannot be zero. To allow any silence, give a long one, such as "520w"')
         for name in self.exports:
             check_table_name(name)
         named = [section.name for sections in (self.classifiers, self.aggregates, self.crawls) for section in sections]
         names = Counter([*BUILT_IN_TABLES, *named, *self.exports])
         if repeated := [name for name, uses in names.items() if uses > 1]:
             raise ValueError(f"two tables are named {repeated[0]!r}. Rename one")
+        self._check_dagster_names()
         for name, export in self.exports.items():
             if taken := [
                 table
@@ -80,6 +85,20 @@ class Settings(Section, frozen=True, kw_only=True):
                 )
         if self.source:
             self.check_outputs_avoid(self.source)
+
+    def _check_dagster_names(self) -> None:
+        exports = [name for name, export in self.exports.items() if export.is_surely_hourly]
+        checks = {own.name: ["match_rate"] for own in self.classifiers} | {name: ["reject_rate"] for name in exports}
+        for name in (*checks, *(own.name for own in self.aggregates)):
+            check_hourly_name(name, checks)
+        crawls = [crawl.name for crawl in self.crawls]
+        for name in crawls:
+            check_crawl_name(name, crawls)
+
+    def lacks_table(self, name: str) -> bool:
+        """True when runs with these settings do not build that table of the lake."""
+        own = (section.name for sections in (self.classifiers, self.aggregates) for section in sections)
+        return name not in (*BUILT_IN_TABLES, *own)
 
     @property
     def first_day(self) -> Day:
@@ -100,3 +119,10 @@ class Settings(Section, frozen=True, kw_only=True):
                     f"{what} ({location}) overlaps the source ({source}), which is only ever read. "
                     "Choose a location outside it, or point the source at the folder that holds team_id=…"
                 )
+
+
+class SettingsWithoutFile(Settings, frozen=True, kw_only=True):
+    """No settings file was found. The lake may have been built from one that asks for any table."""
+
+    def lacks_table(self, name: str) -> bool:
+        return False
