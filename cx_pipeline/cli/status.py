@@ -7,8 +7,15 @@ from typing import TYPE_CHECKING
 import typer
 from rich.filesize import decimal as readable_size
 
-from cx_pipeline.cli.options import Format, FormatOption, Hours, RequiredSettings, with_shared_options
-from cx_pipeline.cli.output import print_rows
+from cx_pipeline.cli.options import (
+    Format,
+    FormatOption,
+    RequiredSettings,
+    UnparsedHours,
+    chosen_range,
+    with_shared_options,
+)
+from cx_pipeline.cli.output import notice, print_rows
 from cx_pipeline.plain_text import for_terminal
 
 if TYPE_CHECKING:
@@ -21,21 +28,29 @@ _MOST_REASONS = 30
 @with_shared_options
 def status(
     *,
-    hours: Hours,
+    unparsed_hours: UnparsedHours,
     settings: RequiredSettings,
     output_format: FormatOption = Format.TABLE,
 ) -> None:
-    """Show each hour as built, stale, missing or unreadable. Exits with 1 when anything is behind."""
-    from cx_pipeline.query.status import read_status
+    """Show each hour as built, stale, missing or unreadable.
 
-    found = read_status(settings, hours)
+    Exits with 1 when anything is behind or, with --last, when no file has arrived for max_silence.
+    """
+    from cx_pipeline.pipeline.silence import read_silence
+    from cx_pipeline.query.status import read_status
+    from cx_pipeline.run_context import RunContext
+
+    found = read_status(settings, chosen_range(*unparsed_hours))
     if output_format is Format.TABLE:
         _print_grid(found)
         _print_reasons(found)
     else:
         rows = ((str(row.period), row.state, row.reason, row.files, row.bytes_to_read) for row in found.rows)
         print_rows(["hour", "state", "reason", "files", "bytes_to_read"], rows, output_format)
-    if found.behind:
+    silence = read_silence(RunContext(settings)) if unparsed_hours.last else None
+    for line in silence.notices() if silence else ():
+        notice(line)
+    if found.behind or (silence and silence.is_total):
         raise typer.Exit(1)
 
 
