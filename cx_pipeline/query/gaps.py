@@ -1,4 +1,4 @@
-"""What an answer may be missing: the hours in range that the lake is behind on."""
+"""What an answer may be missing: the hours in range that the lake is behind on, and tables that nothing builds."""
 
 import threading
 from collections.abc import Iterable, Iterator
@@ -11,6 +11,7 @@ from cx_pipeline.hours import Hour, Period
 from cx_pipeline.pipeline.status import LakeStatus, State
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.status import StatusRow, read_status
+from cx_pipeline.settings.model import Settings
 
 _PATIENCE_SECONDS = 15
 _MOST_LINES = 20
@@ -54,6 +55,16 @@ def as_gaps(rows: Iterable[StatusRow]) -> list[Gap]:
     return gaps
 
 
+def removed_table_notices(settings: Settings, tables: Iterable[str]) -> list[str]:
+    """Such a table stays in the lake, and looks current because no hour of it is ever stale."""
+    return [
+        f"The table {name} is no longer in the settings, so it is not kept up to date. "
+        f"Put its section back, or delete {settings.lake}/{name}."
+        for name in sorted(tables)
+        if settings.lacks_table(name)
+    ]
+
+
 class CoverageCheck:
     """Compares the lake with the source while the question is answered. A slow or lost source never stops that."""
 
@@ -71,7 +82,8 @@ class CoverageCheck:
             coverage = self._from_lake_alone(f"Listing it takes over {_PATIENCE_SECONDS} s; a shorter range may help.")
         except CxError as error:
             coverage = self._from_lake_alone(str(error))
-        return Coverage(coverage.behind, [*coverage.remarks, *self._unknown_teams()])
+        removed = removed_table_notices(self.scope.settings, self.scope.tables_read)
+        return Coverage(coverage.behind, [*coverage.remarks, *self._unknown_teams(), *removed])
 
     def _compare(self) -> None:
         try:

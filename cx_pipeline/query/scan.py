@@ -1,5 +1,6 @@
 """A table as a Polars LazyFrame."""
 
+import logging
 from collections.abc import Collection
 
 import polars as pl
@@ -7,8 +8,11 @@ import polars as pl
 from cx_pipeline.errors import LakeError, did_you_mean
 from cx_pipeline.hours import HourRange, PeriodLike
 from cx_pipeline.lake.read import select
+from cx_pipeline.query.gaps import removed_table_notices
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
+
+_log = logging.getLogger(__name__)
 
 
 def scan(
@@ -26,4 +30,6 @@ def scan(
     hours, lake = HourRange.between(start, end), RunContext(settings).lake
     if (names := lake.table_names()) and table not in names:
         raise LakeError(f"The lake at {settings.lake} has no table {table!r}.{did_you_mean(table, names)}")
+    for notice in removed_table_notices(settings, {table}.intersection(names)):
+        _log.warning(notice)
     return select(lake.table(table), hours, teams).rows

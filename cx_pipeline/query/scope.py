@@ -24,6 +24,8 @@ class Scope:
     hours: HourRange = field(default_factory=HourRange)
     teams: Sequence[str] = ()
     """None named means all."""
+    tables_read: set[str] = field(default_factory=set, compare=False)
+    """The lake's tables that a query has named so far, for the notices that follow its answer."""
 
     @cached_property
     def context(self) -> RunContext:

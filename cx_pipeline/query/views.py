@@ -33,6 +33,7 @@ class Views:
         tables = self._scope.context.lake.table_names()
         if name in tables:
             query = self._lake_table(name)
+            self._scope.tables_read.add(name)
         elif name in (RAW, _GUIDES_NAME_FOR_RAW):
             query = self._archive()
         else:
