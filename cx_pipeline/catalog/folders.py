@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Sequence
-from functools import partial
 
 from cx_pipeline.archive.listing import Archive
 from cx_pipeline.concurrency import map_requests
@@ -35,5 +34,11 @@ def partition_folders(store: Store, names: Sequence[str]) -> list[str]:
 
 
 def _one_level_down(store: Store, name: str, folders: list[str]) -> list[str]:
-    listings = zip(folders, map_requests(partial(store.partition_values, name), folders), strict=True)
-    return [f"{folder}/{name}={value}".lstrip("/") for folder, values in listings for value in values]
+    """`name=` counts too: it holds an export's rows whose value is empty text."""
+    listings = zip(folders, map_requests(store.folders, folders), strict=True)
+    return [
+        f"{folder}/{child}".lstrip("/")
+        for folder, children in listings
+        for child in children
+        if child.startswith(f"{name}=")
+    ]

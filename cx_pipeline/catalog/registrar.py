@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
+from urllib.parse import unquote
 
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
@@ -102,10 +103,16 @@ class Registrar:
         gone = sorted(known.keys() - locations.keys()) if self.prune_partitions else []
         for values in gone:
             del known[values]
+        # A partition follows its folder when that is encoded anew. Any other location was someone's choice, and stays.
+        moved = {
+            values: place
+            for values, place in locations.items()
+            if values in known and place != (old := location_of(known[values])) and unquote(place) == unquote(old)
+        }
         stale = [
-            partition_entry(entry, values, location_of(partition), partition)
+            partition_entry(entry, values, moved.get(values, location_of(partition)), partition)
             for values, partition in known.items()
-            if not reads_alike(partition, entry)
+            if values in moved or not reads_alike(partition, entry)
         ]
         change.partitions_added, change.partitions_updated, change.partitions_removed = len(new), len(stale), len(gone)
         if change.action == "none" and (new or stale or gone):

@@ -7,8 +7,11 @@ import pyarrow as pa
 
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.exports.records.assembler import Assembler, naming_setting
+from cx_pipeline.exports.records.dimensions import may_need_encoding
 from cx_pipeline.exports.records.from_events import restoring_empty_objects
+from cx_pipeline.exports.schema.annotations import DecimalLeaf
 from cx_pipeline.exports.schema.building import Schema
+from cx_pipeline.exports.schema.scalars import DecimalFromDouble, ExactDecimal, UnscaledDecimal
 from cx_pipeline.settings.exports import ExportSettings
 from cx_pipeline.settings.section import Location, S3Connection, digest_of
 from cx_pipeline.storage import open_store
@@ -40,7 +43,10 @@ class Export:
         is_inline = settings.parquet_schema is not None
         with naming_setting(f"exports.{name}.parquet_schema" if is_inline else str(settings.parquet_schema_file)):
             self._schema_text = _schema_text(settings)
-            self.schema = Schema(self._schema_text, hive_compatible=settings.hive_compatible)
+            self.schema = self._read_schema(UnscaledDecimal if settings.unscaled_decimals else ExactDecimal)
+
+    def _read_schema(self, decimal: DecimalLeaf) -> Schema:
+        return Schema(self._schema_text, hive_compatible=self.settings.hive_compatible, decimal=decimal)
 
     @property
     def location(self) -> Location:
@@ -58,11 +64,17 @@ class Export:
     def digest(self) -> str:
         """A digest of the schema and of every setting that affects the output."""
         shape = [self._schema_text, *(getattr(self.settings, key) for key in _OUTPUT_SETTINGS)]
+        # Each rule is named only where it applies, so that other exports keep the digest that lakes have on record.
+        if any(map(may_need_encoding, self.settings.s3_path_dimensions)):
+            shape.append("percent-encoded folders")
+        if self.schema.has_exact_decimals:
+            shape.append("exact decimals")
         return digest_of(shape)
 
     def assembler(self, *, bare_records: bool = False, from_events: bool = False) -> Assembler:
         """Make one for each run. This also validates the matcher, the dimensions and the record's layout."""
-        root = restoring_empty_objects(self.schema.root) if from_events else self.schema.root
+        schema = self._read_schema(DecimalFromDouble) if from_events and self.schema.has_exact_decimals else self.schema
+        root = restoring_empty_objects(schema.root) if from_events else schema.root
         return Assembler(self.name, self.settings, root, bare_records=bare_records)
 
     def notices(self) -> list[str]:

@@ -32,7 +32,12 @@ class Stream:
         self._tick = min(export.settings.ticker_interval, export.settings.max_file_age)
         self._file_finished = threading.Event()
         self._folder = BatchFolder(Path(export.settings.batch_dir), self._file_finished.set)
-        self._decoder = LineDecoder(assembler.variables, assembler.embeddable, bare_records=bare_records)
+        self._decoder = LineDecoder(
+            assembler.variables,
+            assembler.embeddable,
+            bare_records=bare_records,
+            every_digit=export.schema.has_exact_decimals,
+        )
         self._writer = ExportWriter(export, assembler, self._folder)
         self.counts = self._writer.counts
         self.stop = threading.Event()

@@ -130,3 +130,9 @@ def test_parallel_runs_all_succeed(glue, database):
 def test_types(arrow_type, spelling):
     assert spell(fields_of([pa.field("x", arrow_type)])["x"]) == spelling
     assert spell(parse(spelling)) == spelling
+
+
+def test_a_partition_follows_a_folder_that_is_encoded_anew(glue, database):
+    Registrar(database).register(TABLE, ["n=a*b"])
+    assert Registrar(database).register(TABLE, ["n=a%2Ab"]).partitions_updated == 1
+    assert glue.partitions("t")["a*b"]["Location"] == "s3://bucket/t/n=a%2Ab/"

@@ -1,4 +1,5 @@
 import re
+from urllib.parse import unquote
 
 import pytest
 from hypothesis import given, settings
@@ -123,12 +124,13 @@ def test_metadata_replaces_what_the_json_holds_and_dimensions_see_it():
 @pytest.mark.parametrize(
     ("options", "cases"),
     [
-        ({}, [("a b/c", "a-b-c"), ("x+y=z", "x-y-z"), ("é", "--"), ("", ""), ("../..", "..-.."), ("a" * 199, None)]),
+        ({}, [("a b/c", "a%20b%2Fc"), ("x+y=z", "x%2By%3Dz"), ("é", "é"), ("", ""), ("../..", "..%2F..")]),
+        ({}, [("a" * 199, None), ("/" * 66, "%2F" * 66), ("/" * 67, None), ("__HIVE_DEFAULT_PARTITION__", None)]),
         ({}, [(12.0, "12"), (1.5, "1.5"), (1, "1"), (True, "true"), (False, "false"), (2**64 + 1, str(2**64 + 1))]),
         ({}, [(None, "UNKNOWN"), ([1], "UNKNOWN"), ({"a": 1}, "UNKNOWN")]),
-        ({"dateformat": "!%d/%H"}, [(EIGHT_O_CLOCK - 1, "28-07"), (EIGHT_O_CLOCK, "28-08"), (-1, "31-23")]),
+        ({"dateformat": "!%d/%H"}, [(EIGHT_O_CLOCK - 1, "28%2F07"), (EIGHT_O_CLOCK, "28%2F08"), (-1, "31%2F23")]),
         ({"dateformat": "%F"}, [(None, "UNKNOWN"), (1.5e18, "2017-07-14"), ("1", None), (True, None), (1e300, None)]),
-        ({"dateformat": "%M:%S %s", "scaling_factor": 1e-3}, [(61_999, "01-01-61")]),
+        ({"dateformat": "%M:%S %s", "scaling_factor": 1e-3}, [(61_999, "01%3A01%2061")]),
         ({"dateformat": "%F", "scaling_factor": 86_400}, [(1, "1970-01-02"), (10**9, None)]),
     ],
 )
@@ -140,9 +142,10 @@ def test_dimension_values(source, options, cases):
 
 
 @settings(max_examples=40)
-@given(st.lists(st.text(max_size=20), min_size=1))
+@given(st.lists(st.text(max_size=16), min_size=1))
 def test_any_text_stays_inside_one_folder(texts):
     export = export_of(TYPE, s3_path_dimensions=[{"name": "d", "source": "Type"}], hive_compatible=True)
     _, (*partitions, missing), _ = assemble(export, [*({"Type": text} for text in texts), {}])
-    assert all(re.fullmatch(r"d=[\w!.*'()-]*", partition, re.ASCII) for partition in partitions)
+    assert not any(re.search(r"[/\\+=*\s\x00]", partition[2:]) for partition in partitions)
+    assert [unquote(partition[2:]) for partition in partitions] == texts
     assert (len(partitions), missing) == (len(texts), "d=__HIVE_DEFAULT_PARTITION__")

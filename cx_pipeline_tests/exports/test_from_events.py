@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import dagster as dg
@@ -223,3 +224,24 @@ def test_a_draft_takes_all_of_its_application_s_events(site, cli):
     ]:
         outcome = cli("partition", *arguments.split())
         assert (bool(outcome.code), outcome.out, advice in outcome.err) == (True, "", True), outcome.err
+
+
+def test_a_decimal_from_events_is_the_number_that_was_logged_or_a_reject(site):
+    export = configure(site, "required binary n (DECIMAL(20,2));", dimensions="[]")
+    kept = ["0.07", "19.99", "20.00", "21", "9999999999999.99"]
+    site.put("a", [event(f'{{"n": {n}}}') for n in [*kept, "99999999999999.99", "10000000000000000.01"]])
+    site.build()
+    assert numbers_in(export) == list(map(Decimal, kept))
+    assert ["may have lost digits" in reject["reason"] for reject in rejects_of(export)] == [True, True]
+
+
+def test_an_hour_from_before_percent_encoding_is_stale_and_leaves_its_old_folder(any_site, monkeypatch):
+    export = configure(any_site)
+    any_site.put("a", keyed(**{"東京": 1, "a/b": 2}))
+    with monkeypatch.context() as earlier:
+        earlier.setattr("cx_pipeline.exports.records.dimensions._encoded", lambda character: "-")
+        earlier.setattr("cx_pipeline.exports.export.may_need_encoding", lambda dimension: False)
+        any_site.build()
+    assert (set(rows_by_partition(export)), states(any_site)) == ({"k=--", "k=a-b"}, ["stale"])
+    any_site.build()
+    assert (set(rows_by_partition(export)), states(any_site)) == ({"k=東京", "k=a%2Fb"}, ["built"])

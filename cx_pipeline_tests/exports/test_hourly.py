@@ -169,3 +169,15 @@ def test_a_draft_pastes_into_the_settings_and_takes_its_events():
         "big": 2**70,
         "odd": '{"\\"":1}',
     }
+
+
+def test_only_exports_whose_output_has_changed_lose_the_digest_of_the_first_release(monkeypatch):
+    monkeypatch.setattr("cx_pipeline.exports.export.digest_of", lambda shape: shape[11:])
+
+    def new_rules(fields=NUMBERED, dateformat="%Y-%m-%d", **options):
+        dimension = {"name": "d", "source": "Timestamp", "dateformat": dateformat}
+        return len(export_of(fields, s3_path_dimensions=[dimension], **options).digest())
+
+    price = "required int32 n (DECIMAL(9,2));"
+    assert new_rules() == new_rules(price, unscaled_decimals=True) == new_rules(price.replace(",2", ",0")) == 0
+    assert new_rules(price) == new_rules(dateformat=None) == new_rules(dateformat="%F %H") == 1

@@ -43,7 +43,13 @@ CASES = [
         {'{"b": [1, 0.5]}': '{"b":[1,0.5]}', '"[1]"': "[1]", "[[[[[[1]]]]]]": "[[[[[[1]]]]]]"},
         {'"x"': "JSON text", "[" * 70 + "]" * 70: "64 deep", "[" * 9999 + "]" * 9999: "too deeply"},
     ),
-    ("optional int32 a (DECIMAL(5,2));", {"-12345": Decimal("-123.45"), "null": None}, {"100000": "range"}),
+    (
+        "optional int32 a (DECIMAL(5,2));",
+        {"-123.45": Decimal("-123.45"), "20.00": 20, "20": 20, "2e1": 20, "-0.0": 0, "null": None},
+        {"1000": "range", "1e999999999": "range", "1.005": "rounded", "1e-999999999": "rounded", '"1"': "a number"},
+    ),
+    ("optional binary a (DECIMAL(38,38));", {"0." + "9" * 38: Decimal("0." + "9" * 38), "0": 0}, {"1": "range"}),
+    ("optional binary a (DECIMAL(38,2));", {"9" * 36: 10**36 - 1}, {"9" * 36 + ".999": "rounded"}),
     ("optional binary a (DECIMAL(30,0));", {str(10**29 + 1): Decimal(10**29 + 1)}, {"1.5": "cut"}),
     ("optional int32 a (DATE);", {"1": date(1970, 1, 2)}, {'"1970-01-02"': "whole"}),
     ("optional int32 a (TIME_MILLIS);", {"1000": time(0, 0, 1)}, {"86400000": "range"}),
@@ -106,3 +112,24 @@ def test_bulk_decoding_agrees_with_the_whole_rule(declaration, values):
     for messages in (as_text, [{"Payload": record} for record in records]):
         rows, _, errors = assemble(export_of(declaration, json_objects=["Payload"]), messages)
         assert (rows, set(errors)) == (expected, refused)
+
+
+def test_unscaled_decimals_give_mozillas_reading():
+    written = run_stream(
+        export_of("required int32 a (DECIMAL(5,2));", unscaled_decimals=True), [{"a": 12345}, {"a": 1.5}]
+    )
+    assert (written.rows, len(written.rejects)) == ({"": [{"a": Decimal("123.45")}]}, 1)
+
+
+def test_a_decimal_keeps_every_digit_wherever_it_is_in_the_message():
+    number = "10000000000000000.01"
+    export = export_of(
+        "required binary a (DECIMAL(20,2)); required binary m_b (DECIMAL(20,2)); required double m_c;",
+        json_objects=["Payload"],
+        metadata_prefix="m_",
+        message_matcher="Fields[b] > 1",
+        s3_path_dimensions=[{"name": "k", "source": ["a"]}],
+    )
+    line = f'{{"Payload": {{"a": {number}}}, "Fields": {{"b": {number}, "c": {number}}}}}'
+    row = {"a": Decimal(number), "m_b": Decimal(number), "m_c": 1e16}
+    assert run_stream(export, [line], bare_records=False).rows == {f"k={number}": [row]}

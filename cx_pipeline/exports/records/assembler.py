@@ -79,7 +79,7 @@ class Assembler:
         for index in (paths.str.len_bytes() > MAX_PARTITION_BYTES).arg_true():
             name = max(paths[index].split("/"), key=len).partition("=")[0]
             errors.setdefault(
-                index, RecordError(f"the partition path is longer than {MAX_PARTITION_BYTES} bytes", name)
+                index, RecordError(f"the partition path is longer than {MAX_PARTITION_BYTES} bytes once encoded", name)
             )
         return paths, errors
 

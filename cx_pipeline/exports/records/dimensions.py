@@ -3,19 +3,22 @@
 import re
 import time
 from datetime import timedelta
+from decimal import Decimal
 from fractions import Fraction
 from itertools import repeat
 from operator import floordiv
 from typing import Any
+from urllib.parse import quote
 
 from cx_pipeline.errors import CxError, SettingsError
 from cx_pipeline.exports.records.decoding import RecordErrors
 from cx_pipeline.exports.schema.codec import RecordError, is_number, wrong_type
-from cx_pipeline.hours import EPOCH
+from cx_pipeline.hours import EPOCH, ONE_HOUR
 from cx_pipeline.settings.exports import DimensionSettings, ExportSettings
 
 MAX_PARTITION_BYTES = 200  # with its suffix, the path must fit in one file name in batch_dir
-_UNSAFE_BYTE = re.compile(rb"[^A-Za-z0-9!\-_.*'()]")
+_NOT_PLAIN = re.compile(r"[^A-Za-z0-9!\-_.'()]")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _DAY = 86_400
 _FAR_BEYOND_ANY_DATE = 10**100
 _SECONDS_BY_DIRECTIVE = {
@@ -34,7 +37,7 @@ class RunawayDimensionError(CxError):
 class Dimension:
     def __init__(self, dimension: DimensionSettings, export: ExportSettings) -> None:
         self._name = dimension.name
-        self._missing = "__HIVE_DEFAULT_PARTITION__" if export.hive_compatible else "UNKNOWN"
+        self._missing = _HIVE_NULL if export.hive_compatible else "UNKNOWN"
         self._limit = export.max_dimension_values
         self._seen: set[str] = set()
         self._counting_since = time.monotonic()
@@ -51,7 +54,7 @@ class Dimension:
         for key in set(keys):
             try:
                 text = self._text(key)[:MAX_PARTITION_BYTES]  # a longer value is rejected anyway, so this saves memory
-                folders[key] = f"{self._name}={_UNSAFE_BYTE.sub(b'-', text.encode()).decode()}"
+                folders[key] = f"{self._name}={_NOT_PLAIN.sub(_encoded, text)}"
             except RecordError as error:
                 folders[key], refused[key] = "", RecordError(f"dimension {self._name}: {error.reason}", self._name)
         self._count(set(folders.values()) - {""})
@@ -76,6 +79,8 @@ class Dimension:
         if key is None:
             return self._missing
         if not self._format:
+            if key == _HIVE_NULL:  # they decode a folder's name before they compare it
+                raise RecordError(f"readers would take the text {_HIVE_NULL} for a null")
             return str(key)
         if isinstance(key, str):
             raise wrong_type("a time as a number", key)
@@ -97,6 +102,18 @@ class Dimension:
             )
 
 
+def _encoded(character: re.Match[str]) -> str:
+    """Like Hive, leaves the letters of other scripts alone: Hive and Spark decode each `%XX` as one character."""
+    text = character[0]
+    return text if not text.isascii() and text.isprintable() else quote(text, safe="")
+
+
+def may_need_encoding(dimension: DimensionSettings) -> bool:
+    # At one o'clock on the 1st, every directive that pads with a space does so.
+    dateformat = dimension.dateformat and dimension.dateformat.removeprefix("!")
+    return not dateformat or bool(_NOT_PLAIN.search((EPOCH + ONE_HOUR).strftime(dateformat)))
+
+
 def _period(dateformat: str) -> int:
     """The seconds for which the format's text stays the same."""
     directives = re.findall(r"%[-_0^#]?(.?)", dateformat)
@@ -113,4 +130,7 @@ def _scalar_text(value: Any) -> str | None:
         return str(value).lower()
     if isinstance(value, str | int):
         return str(value)
-    return repr(float(value) + 0.0).removesuffix(".0") if is_number(value) else None
+    if not is_number(value):
+        return None
+    text = repr(float(value) + 0.0).removesuffix(".0")
+    return str(value) if isinstance(value, Decimal) and Decimal(text) != value else text

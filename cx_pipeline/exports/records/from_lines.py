@@ -1,6 +1,7 @@
 """Lines of JSON as messages."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -18,15 +19,24 @@ _KEPT_OF_A_LONG_LINE = 10_000
 class LineDecoder:
     """Decodes only the headers and fields that the export reads. A bare record has both as its top-level keys."""
 
-    def __init__(self, variables: set[Variable], embeddable: Mapping[Variable, Any], *, bare_records: bool) -> None:
+    def __init__(
+        self,
+        variables: set[Variable],
+        embeddable: Mapping[Variable, Any],
+        *,
+        bare_records: bool,
+        every_digit: bool = False,
+    ) -> None:
+        float_hook = _keeping_every_digit if every_digit else None
         self._variables = variables
         self._keys = {
             variable: ("Fields", variable.name) if variable.in_fields and not bare_records else (variable.name,)
             for variable in sorted(variables - {LINE, SIZE})
         }
         self._attributes = {key: f"f{number}" for number, key in enumerate(set().union(*self._keys.values()))}
-        self._quick = msgspec.json.Decoder(self._envelope(embeddable))
-        self._thorough = msgspec.json.Decoder(self._envelope({}))
+        self._quick = msgspec.json.Decoder(self._envelope(embeddable), float_hook=float_hook)
+        self._thorough = msgspec.json.Decoder(self._envelope({}), float_hook=float_hook)
+        self._untyped = msgspec.json.Decoder(float_hook=float_hook)
         self._blank = self._thorough.decode("{}")
 
     def _envelope(self, embeddable: Mapping[Variable, Any]) -> Any:
@@ -66,7 +76,7 @@ class LineDecoder:
             try:
                 return self._thorough.decode(text)
             except msgspec.ValidationError:
-                message = msgspec.json.decode(text)
+                message = self._untyped.decode(text)
         except UNDECODABLE as error:
             raise not_json(error) from None
         if not isinstance(message, dict):
@@ -74,6 +84,11 @@ class LineDecoder:
         if message.pop("Fields", None) not in (None, []):
             raise RecordError("expected an object", "Fields")
         return msgspec.convert(message, self._thorough.type)
+
+
+def _keeping_every_digit(text: str) -> float | Decimal:
+    nearest, exact = float(text), Decimal(text)
+    return nearest if Decimal(repr(nearest)) == exact else exact
 
 
 def _describe(lines: Lines, index: int) -> dict[str, Any]:

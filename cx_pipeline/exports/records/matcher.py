@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import cache, reduce
 from typing import Any
 
@@ -92,7 +93,10 @@ class _Compiler:
         compare = _OPERATORS[sign.replace("!", "=")]
 
         def test(columns: Columns, count: int) -> pl.Series:
-            passed = [type(value) in kinds and compare(value, literal) for value in operand(columns)]
+            values = operand(columns)
+            if Decimal in set(map(type, values)):  # a number with more digits than a double, kept for its column
+                values = [float(value) if type(value) is Decimal else value for value in values]
+            passed = [type(value) in kinds and compare(value, literal) for value in values]
             result = pl.Series(passed, dtype=pl.Boolean)
             return ~result if sign == "!=" else result
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 
 import pyarrow as pa
 
@@ -17,6 +18,9 @@ from cx_pipeline.exports.schema.scalars import (
     UnscaledDecimal,
     Uuid,
 )
+
+DecimalLeaf = Callable[[int, int], Codec]
+"""Makes the leaf for a precision and a scale."""
 
 _LONGEST_FIXED = 65_536
 _MOST_DIGITS = 38
@@ -81,12 +85,12 @@ def plain_leaf(physical: str) -> Codec:
     return _PLAIN[physical]
 
 
-def annotated_leaf(physical: str, annotation: str) -> Codec:
+def annotated_leaf(physical: str, annotation: str, scaled: DecimalLeaf) -> Codec:
     """`annotation` is in upper case, without spaces. Raises ValueError."""
     if annotation == "NONE":
         return plain_leaf(physical)
     if decimal := _DECIMAL.fullmatch(annotation):
-        return _decimal(physical, int(decimal[1]), int(decimal[2] or 0))
+        return _decimal(physical, int(decimal[1]), int(decimal[2] or 0), scaled)
     if annotation not in _ANNOTATED:
         hint = did_you_mean(annotation, [*_ANNOTATED, "DECIMAL(9,2)"])
         raise ValueError(f"{annotation} is not an annotation of a primitive.{hint}")
@@ -96,7 +100,7 @@ def annotated_leaf(physical: str, annotation: str) -> Codec:
     return leaf
 
 
-def _decimal(physical: str, precision: int, scale: int) -> Codec:
+def _decimal(physical: str, precision: int, scale: int, scaled: DecimalLeaf) -> Codec:
     fixed = _FIXED.fullmatch(physical)
     width = int(fixed[1]) if fixed else {"int32": 4, "int64": 8, "binary": 16}.get(physical)
     if width is None:
@@ -104,4 +108,4 @@ def _decimal(physical: str, precision: int, scale: int) -> Codec:
     most = min(_MOST_DIGITS, int((8 * width - 1) * math.log10(2)))
     if not (1 <= precision <= most and scale <= precision):
         raise ValueError(f"a DECIMAL in {physical} has a precision of 1 to {most}, and a scale no greater")
-    return UnscaledDecimal(precision, scale)
+    return scaled(precision, scale) if scale else UnscaledDecimal(precision, 0)

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import lark
 
-from cx_pipeline.exports.schema.annotations import annotated_leaf, plain_leaf
+from cx_pipeline.exports.schema.annotations import DecimalLeaf, annotated_leaf, plain_leaf
 from cx_pipeline.exports.schema.codec import Codec
 from cx_pipeline.exports.schema.collections import List, Map, Repeated
 from cx_pipeline.exports.schema.fields import IfMissing, SchemaField
 from cx_pipeline.exports.schema.groups import ParquetGroup
+from cx_pipeline.exports.schema.scalars import ExactDecimal
 from cx_pipeline.exports.schema.syntax import Declaration, SchemaError, parse_declarations
 from cx_pipeline.fields.names import hive_name
 
@@ -25,9 +26,11 @@ _MAP_FORM = (
 class Schema:
     """A message schema. Raises SchemaError with the line and column of what is wrong."""
 
-    def __init__(self, text: str, *, hive_compatible: bool = False) -> None:
+    def __init__(self, text: str, *, hive_compatible: bool = False, decimal: DecimalLeaf = ExactDecimal) -> None:
         self._hive_compatible = hive_compatible
+        self._decimal = decimal
         self.leaves = 0
+        self.has_exact_decimals = False
         self.root = ParquetGroup(self._fields(parse_declarations(text), ()))
 
     def _fields(self, declarations: list[Declaration], parents: tuple[Declaration, ...]) -> list[SchemaField]:
@@ -68,7 +71,9 @@ class Schema:
             raise SchemaError(declaration.name, f"a schema has at most {MAX_LEAVES} primitives. Split the export")
         leaf = _located(declaration.type, plain_leaf)
         if declaration.annotation:
-            return _located(declaration.annotation, lambda name: annotated_leaf(str(declaration.type), name))
+            physical = str(declaration.type)
+            leaf = _located(declaration.annotation, lambda name: annotated_leaf(physical, name, self._decimal))
+        self.has_exact_decimals |= isinstance(leaf, ExactDecimal)
         return leaf
 
     def _group(self, group: Declaration, parents: tuple[Declaration, ...]) -> Codec:

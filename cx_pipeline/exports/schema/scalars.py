@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+from decimal import Context, Decimal
 from typing import Annotated, Any
 
 import msgspec
@@ -15,6 +16,8 @@ from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE
 
 _LARGEST_LONG = 2**63 - 1
 _DEEPEST_JSON = 64
+_DIGITS_IN_DOUBLE = 15
+_WIDE = Context(prec=80)  # the default rounds to 28 digits, and a column has up to 38
 _FLOATS = {16: ("e", 11, pa.float16()), 32: ("f", 24, pa.float32()), 64: ("d", 53, pa.float64())}
 """By width: the `struct` code, the bits of precision and the column type."""
 
@@ -71,6 +74,46 @@ class UnscaledDecimal(Integer):
     def to_arrow(self, values: list[Any]) -> pa.Array:
         digits = flat_array([None if value is None else str(value) for value in values], pl.String)
         return digits.cast(pa.decimal128(self.arrow_type.precision, 0)).view(self.arrow_type)
+
+
+class ExactDecimal(Codec):
+    """The number as it was written: 20 and 20.00 are the same. One that the column would round is rejected."""
+
+    blank = 0
+
+    def __init__(self, precision: int, scale: int) -> None:
+        self.arrow_type = pa.decimal128(precision, scale)
+        self._name = f"DECIMAL({precision},{scale})"
+        self._limit = 10 ** (precision - scale)
+        self._step = Decimal(1).scaleb(-scale)
+        highest = min(self._limit - 1, _LARGEST_LONG)
+        self.wire = Annotated[int, Meta(ge=-highest, le=highest)]
+
+    def conform(self, value: Any) -> Any:
+        if not is_number(value):
+            raise wrong_type("a number", value)
+        if not -self._limit < value < self._limit:
+            raise RecordError(f"{shown(value)} is outside the range of {self._name}")
+        number = Decimal(repr(value) if isinstance(value, float) else value)
+        stored = number.quantize(self._step, context=_WIDE)
+        if stored != number:
+            raise RecordError(f"{shown(value)} would be rounded in {self._name}")
+        return stored
+
+    def to_arrow(self, values: list[Any]) -> pa.Array:
+        texts = [None if value is None else f"{Decimal(value):f}" for value in values]
+        return flat_array(texts, pl.String).cast(self.arrow_type)
+
+
+class DecimalFromDouble(ExactDecimal):
+    """`events` keeps a fraction as its nearest double, whose last digits need not be those that were logged."""
+
+    def conform(self, value: Any) -> Any:
+        stored = super().conform(value)
+        is_long = len(stored.normalize(_WIDE).as_tuple().digits) > _DIGITS_IN_DOUBLE or abs(value) >= EXACT_IN_DOUBLE
+        if is_long and not isinstance(value, int) and math.ulp(value) > self._step:
+            raise RecordError(f"{shown(value)} may have lost digits: `events` keeps 15 digits of a fraction exactly")
+        return stored
 
 
 class Float(Codec):
