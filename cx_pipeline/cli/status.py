@@ -45,8 +45,11 @@ def status(
         _print_grid(found)
         _print_reasons(found)
     else:
-        rows = ((str(row.period), row.state, row.reason, row.files, row.bytes_to_read) for row in found.rows)
-        print_rows(["hour", "state", "reason", "files", "bytes_to_read"], rows, output_format)
+        rows = (
+            (str(row.period), row.state, row.reason, row.files, row.bytes_to_read, row.bytes_to_rewrite)
+            for row in found.rows
+        )
+        print_rows(["hour", "state", "reason", "files", "bytes_to_read", "bytes_to_rewrite"], rows, output_format)
     silence = read_silence(RunContext(settings)) if unparsed_hours.last else None
     for line in silence.notices() if silence else ():
         notice(line)
@@ -77,7 +80,7 @@ def _print_reasons(found: "Status") -> None:
         print(for_terminal(f"{span}: {first.state}: {first.reason}"))
     if len(explained) > _MOST_REASONS:
         print(f"Those are the latest {_MOST_REASONS} of {len(explained):,}. --format csv lists every hour.")
-    left = sum(row.bytes_to_read for row in found.rows)
-    print(
-        f"Left to read: {readable_size(left)}." + (" `cx-pipeline run` builds what is behind." if found.behind else "")
-    )
+    left = f"Left to read: {readable_size(sum(row.bytes_to_read for row in found.rows))}."
+    if to_rewrite := sum(row.bytes_to_rewrite for row in found.rows):
+        left += f" Left to rewrite: {readable_size(to_rewrite)}."
+    print(left + (" `cx-pipeline run` builds what is behind." if found.behind else ""))

@@ -8,7 +8,7 @@ from functools import cached_property
 from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.errors import FileVanishedError
 from cx_pipeline.events.history import COLUMNS, history_of
-from cx_pipeline.events.ledger import EventsLedger, Listing, failed_hours, read_failure, read_ledger
+from cx_pipeline.events.ledger import OVERLAP, EventsLedger, Listing, failed_hours, read_failure, read_ledger
 from cx_pipeline.hours import Day, Hour, HourRange, Period, parse_hour
 from cx_pipeline.lake.staging import Staging
 from cx_pipeline.lake.versions import FILES, NO_VERSION, fingerprint, was_built_from
@@ -74,10 +74,10 @@ class LakeStatus:
 
     def of_hour(self, hour: Hour, files: Sequence[StoredFile]) -> HourStatus:
         status = self.of_events(hour, files)
-        if status.state is State.BUILT and (pending := self.files_to_rewrite(hour)):
-            return HourStatus(hour, status.listing, State.STALE, f"{REWRITE_DUE} {min(pending.values())}")
         if status.state is State.BUILT and (behind := self.stale_tables(hour)):
             return HourStatus(hour, status.listing, State.STALE, f"{', '.join(behind)} must be built again")
+        if status.state is State.BUILT and (pending := self.files_to_rewrite(hour)):
+            return HourStatus(hour, status.listing, State.STALE, f"{REWRITE_DUE} {min(pending.values())}")
         return status
 
     def of_range(self, hours: HourRange) -> list[HourStatus]:
@@ -99,6 +99,12 @@ class LakeStatus:
     def files_to_rewrite(self, period: Period) -> dict[str, str]:
         """The data files of `events`, each with the reason."""
         return history_of(self.context).pending(period) if self.context.events.open() else {}
+
+    def overlaps(self, hours: HourRange) -> dict[Hour, int]:
+        """The hours in which events count twice, because old and merged source files both exist, with how many."""
+        snapshot = self.context.events.open()
+        counts = {hour: snapshot.mark(OVERLAP, hour) for hour in self.committed_hours(hours) if snapshot}
+        return {hour: count for hour, count in counts.items() if count}
 
     def only_waits(self, period: Period) -> bool:
         """True when all that a stale period needs is staged, and waits for other periods."""

@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from cx_pipeline.errors import CxError
 from cx_pipeline.hours import Hour, Period
-from cx_pipeline.pipeline.status import LakeStatus, State
+from cx_pipeline.pipeline.status import REWRITE_DUE, LakeStatus, State
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.status import StatusRow, read_status
 from cx_pipeline.settings.model import Settings
@@ -83,13 +84,15 @@ class CoverageCheck:
         except CxError as error:
             coverage = self._from_lake_alone(str(error))
         removed = removed_table_notices(self.scope.settings, self.scope.tables_read)
-        return Coverage(coverage.behind, [*coverage.remarks, *self._unknown_teams(), *removed])
+        return Coverage(coverage.behind, [*coverage.remarks, *self._unknown_teams(), *removed, *self._overlaps()])
 
     def _compare(self) -> None:
         try:
             status = read_status(self.scope.settings, self.scope.hours)
             remarks = [] if status.hours else ["Neither the archive nor the lake has any hour in this range."]
-            self._compared.set_result(Coverage(status.behind, remarks))
+            # Our own readers make up for a rewrite that is due.
+            behind = [row for row in status.behind if not row.reason.startswith(REWRITE_DUE)]
+            self._compared.set_result(Coverage(behind, remarks))
         except Exception as error:
             self._compared.set_exception(error)
 
@@ -103,6 +106,16 @@ class CoverageCheck:
             elif tables := lake_status.stale_tables(hour):
                 behind.append(StatusRow.stale(hour, tables))
         return Coverage(behind, [f"The source cannot be checked, so late files would go unnoticed. {cause}"])
+
+    def _overlaps(self) -> Iterator[str]:
+        with suppress(CxError):  # the query has met the same fault, and reports it
+            if counts := LakeStatus(self.scope.context).overlaps(self.scope.hours):
+                hours = ", ".join(f"{count:,} in {hour}" for hour, count in [*counts.items()][-_MOST_LINES:])
+                more = f", and more in {len(counts) - _MOST_LINES:,} earlier hours" if len(counts) > _MOST_LINES else ""
+                yield (
+                    f"Events count twice, because two source files hold them: {hours}{more}. "
+                    "If the archive is merging files, that ends with the first build after the old ones have gone."
+                )
 
     def _unknown_teams(self) -> Iterator[str]:
         known = self.scope.context.events.store.partition_values("team_id") if self.scope.teams else []

@@ -12,7 +12,7 @@ import cx_pipeline as cx
 from cx_pipeline.archive import survey
 from cx_pipeline.hours import Hour, HourRange
 from cx_pipeline.pipeline.backlog import find_backlog
-from cx_pipeline_tests.support.archives import HOUR, numbered, parquet_bytes
+from cx_pipeline_tests.support.archives import HOUR, event, numbered, parquet_bytes
 from cx_pipeline_tests.support.proxy import Fault
 
 
@@ -35,6 +35,15 @@ def test_one_bad_hour_does_not_stop_the_others(site, cli, jobs):
     assert (outcome.code, site.numbers()) == (1, [1, 2, 3])
     assert f"{key}: it is cut off" in outcome.err
     assert "Traceback" not in outcome.err
+
+
+def test_the_drift_warning_names_its_table_and_outlives_a_late_file(site, cli):
+    site.put("a", [event({"status": 200, "ms": 1, "Ms": 2}, logid="a"), event({"status": "timeout"}, logid="b")])
+    site.build()
+    site.put("b", [event({"status": 200}, logid="c")])
+    said = cli("run").err
+    assert "events, schema_drift: Values of a second kind are in data.status" in said
+    assert "Only letter case tells apart data.ms and data.Ms" in said
 
 
 def test_verbose_logs_each_stage(site, cli):

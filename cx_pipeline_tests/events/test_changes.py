@@ -87,6 +87,18 @@ def test_compaction_does_not_double(any_site, overlap):
     assert stray_files(any_site) == []
 
 
+@pytest.mark.parametrize("logid", [True, False])
+def test_answers_say_when_old_and_merged_files_both_count(site, cli, logid):
+    rows = numbered([1, 2, 2]) if logid else [event({"n": n}, logid=None) for n in (1, 2, 2)]
+    old = site.put("a", rows, age=600)
+    site.put("merged", [*rows, event({"n": 3}, logid="")])
+    site.build()
+    assert f"3 in {HOUR}" in cli("sql", "SELECT count(*) FROM events", "--from", HOUR).err
+    site.source.delete([old])
+    site.build()
+    assert (cli("sql", "SELECT count(*) FROM events", "--from", HOUR).err, site.numbers()) == ("", [1, 2, 2, 3])
+
+
 def test_a_duplicate_needs_the_same_team_and_a_file_written_no_earlier(site):
     site.put("earlier", numbered([1]), age=900)
     gone = site.put("a", numbered([1]), age=600)
