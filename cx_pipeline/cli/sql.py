@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from cx_pipeline.cli.options import Format, FormatOption, Hours, RequiredSettings, Teams, with_shared_options
-from cx_pipeline.cli.output import print_rows, reporting_gaps
+from cx_pipeline.cli.output import notice, print_rows, reporting_gaps
 
 
 @with_shared_options
@@ -23,3 +23,5 @@ def sql(
     with reporting_gaps(settings, hours, teams) as check, run_sql(check.scope, query) as answer:
         if answer.columns:
             print_rows(answer.columns, answer.rows(), output_format)
+        for line in answer.notices:
+            notice(line)

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from cx_pipeline.derived.fields_check import fields_check
 from cx_pipeline.derived.table import DerivedTable, Inputs
 from cx_pipeline.errors import SettingsError, did_you_mean
-from cx_pipeline.fields.filters import filtered
+from cx_pipeline.fields.fixed_columns import SEVERITIES
 from cx_pipeline.fields.resolver import Resolver, is_field_column
 from cx_pipeline.lake.read import Selection
+from cx_pipeline.run_context import EVENTS
 from cx_pipeline.settings.aggregates import AggregateSettings, Measure, is_column_name
 from cx_pipeline.table_spec import Check
 
 GROUP = "aggregates"
+DIALECT = "-sql2"
+"""Ends the digest of a table whose rows depend on how filters and measures read values. It changes with that."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,20 +25,22 @@ class MeasuredTable(DerivedTable):
     settings: AggregateSettings
 
     def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
-        return aggregate(
-            filtered(rows.rows, rows.resolver, self.settings.filter, f"aggregate {self.name}"),
-            rows.resolver,
-            self.settings,
-        )
+        return aggregate(rows, self.settings)
 
 
 def measured_table(settings: AggregateSettings, description: str = "", checks: Sequence[Check] = ()) -> MeasuredTable:
+    """Without checks of its own, a table over `events` has its fields checked."""
     sources = dict(settings.groups) | {name: measure.source for name, measure in settings.parsed_measures.items()}
+    numbers = _measured_fields(settings)
+    if not checks and settings.table == EVENTS:
+        named = list(filter(None, sources.values()))
+        checks = [fields_check(f"aggregate {settings.name}", settings.filter, named, numbers.values())]
+    reads_values = settings.filter or numbers or any(map(_is_ranked, settings.parsed_measures.values()))
     return MeasuredTable(
         name=settings.name,
         description=description or _describe(settings),
         group=GROUP,
-        digest=settings.digest(),
+        digest=settings.digest() + (DIALECT if reads_values else ""),
         upstream=settings.table,
         lineage={name: [source] for name, source in sources.items() if source},
         checks=checks,
@@ -64,15 +70,53 @@ _FUNCTIONS: dict[str, Callable[[pl.Expr, float], pl.Expr]] = {
 }
 
 
-def aggregate(rows: pl.LazyFrame, resolver: Resolver, settings: AggregateSettings) -> pl.LazyFrame:
-    sources = _Sources(rows.collect_schema(), resolver, settings)
-    groups = {name: sources.read(source, as_number=False) for name, source in settings.groups}
+def _is_field(source: str, settings: AggregateSettings) -> bool:
+    return settings.table == EVENTS and (not is_column_name(source) or is_field_column(source))
+
+
+def _is_ranked(measure: Measure) -> bool:
+    return measure.function in _ORDERINGS and measure.source == "severity"
+
+
+def _measured_fields(settings: AggregateSettings) -> dict[str, str]:
+    """The measures that take a field's numbers, each with its field."""
+    return {
+        name: measure.source
+        for name, measure in settings.parsed_measures.items()
+        if measure.source and measure.function not in _COUNTS and _is_field(measure.source, settings)
+    }
+
+
+def _result(values: pl.Expr, measure: Measure) -> pl.Expr:
+    take = _FUNCTIONS[measure.function]
+    if not _is_ranked(measure):
+        return take(values, measure.fraction)
+    ranks = values.cast(pl.Enum(SEVERITIES), strict=False)
+    return pl.coalesce(take(ranks, 0).cast(pl.String), take(values, 0))
+
+
+def aggregate(selection: Selection, settings: AggregateSettings) -> pl.LazyFrame:
+    rows, numbers = selection.rows, _measured_fields(settings)
+    sources = _Sources(rows.collect_schema(), selection.resolver, settings)
+    if settings.filter or numbers:
+        # These import DuckDB, which the built-in tables do without.
+        from cx_pipeline.derived.computed import filtered
+        from cx_pipeline.fields.dialect.values import path_value
+
+        sql = {}
+        for source in numbers.values():
+            path = sources.path(source)
+            sql[f"number of {source}"] = path_value(selection.resolver, path).read("double") if path else "NULL"
+        rows = filtered(selection, settings.filter, f"aggregate {settings.name}", sql)
+    groups = {name: sources.read(source) for name, source in settings.groups}
     measures = settings.parsed_measures
-    measured = {name: sources.measured(measure) for name, measure in measures.items() if measure.source}
-    results = {
-        name: _FUNCTIONS[measure.function](pl.col(name), measure.fraction)
+    measured = {
+        name: pl.col(f"number of {measure.source}") if name in numbers else sources.measured(measure)
+        for name, measure in measures.items()
         if measure.source
-        else pl.len().cast(pl.Int64)
+    }
+    results = {
+        name: _result(pl.col(name), measure) if measure.source else pl.len().cast(pl.Int64)
         for name, measure in measures.items()
     }
     inputs = rows.with_columns(**groups, **measured)
@@ -86,30 +130,31 @@ class _Sources:
         self._resolver = resolver
         self._settings = settings
 
-    def read(self, source: str, *, as_number: bool) -> pl.Expr:
-        """A field's kind depends on the data, so it is read as text or as a double, even by its column's name."""
-        if not self._is_field(source):
-            if self._dtype(source).is_nested():
-                raise self._refusal(f"cannot use {source}, which holds no single value. Name a field by its path.")
-            return pl.col(source)
-        path = self._resolver.path_of(source) if is_column_name(source) else source
-        if path is None:  # no event has brought that column yet
-            return pl.lit(None, pl.Float64 if as_number else pl.String)
-        return self._resolver.number(path) if as_number else self._resolver.text(path)
+    def path(self, source: str) -> str | None:
+        """A column's name stands for its whole field. None when no event has brought that column yet."""
+        if not is_column_name(source):
+            return source
+        field = self._resolver.columns.by_name.get(source)
+        return field.path if field else None
+
+    def read(self, source: str) -> pl.Expr:
+        """A field's kind depends on the data, so it is read as text."""
+        if _is_field(source, self._settings):
+            return self._resolver.text(path) if (path := self.path(source)) else pl.lit(None, pl.String)
+        if self._dtype(source).is_nested():
+            raise self._refusal(f"cannot use {source}, which holds no single value. Name a field by its path.")
+        return pl.col(source)
 
     def measured(self, measure: Measure) -> pl.Expr:
         source = str(measure.source)
-        values = self.read(source, as_number=measure.function not in _COUNTS)
-        if self._is_field(source) or measure.function in (*_COUNTS, *_ORDERINGS):
+        values = self.read(source)
+        if measure.function in (*_COUNTS, *_ORDERINGS):
             return values
         dtype = self._dtype(source)
         if not (dtype.is_numeric() or dtype == pl.Boolean):
             raise self._refusal(f"cannot take the {measure.function} of {source}, which is {dtype}. Name a number.")
         is_exact = measure.function == "sum" and not dtype.is_float()
         return values.cast(pl.Int128 if is_exact else pl.Float64)
-
-    def _is_field(self, source: str) -> bool:
-        return self._settings.table == "events" and (not is_column_name(source) or is_field_column(source))
 
     def _dtype(self, column: str) -> pl.DataType:
         if column not in self._schema:

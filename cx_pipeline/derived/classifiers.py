@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from cx_pipeline.derived.aggregates import DIALECT
+from cx_pipeline.derived.fields_check import fields_check
 from cx_pipeline.derived.table import DerivedTable, Inputs
-from cx_pipeline.fields.filters import filtered
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.flatten.streaming import lazy_frames
 from cx_pipeline.grok.classifier import Classifier
@@ -27,7 +28,11 @@ class ClassifierTable(DerivedTable):
     def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
         field = self.settings.field
         line = pl.col(RAW_DATA) if field == RAW_DATA else rows.resolver.text(field)
-        events = filtered(rows.rows, rows.resolver, self.settings.filter, f"classifier {self.name}")
+        events = rows.rows
+        if self.settings.filter:
+            from cx_pipeline.derived.computed import filtered  # it imports DuckDB
+
+            events = filtered(rows, self.settings.filter, f"classifier {self.name}")
         lines = events.select(*_EVENT_COLUMNS, line=line).drop_nulls("line")
 
         def classified(batch: pl.DataFrame) -> pl.DataFrame:
@@ -54,10 +59,11 @@ def classifier_table(settings: ClassifierSettings) -> ClassifierTable:
         name=settings.name,
         description=f"One row for each event in the hour that has `{settings.field}`, with what Grok captures from it.",
         group="classifiers",
-        digest=classifier.digest,
+        digest=classifier.digest + (DIALECT if settings.filter else ""),
         lineage={name: [name] for name in _EVENT_COLUMNS} | {name: [settings.field] for name in classifier.schema},
         checks=[
-            Check("match_rate", f"At least {settings.min_match_rate:.0%} of the lines match a pattern.", match_rate)
+            Check("match_rate", f"At least {settings.min_match_rate:.0%} of the lines match a pattern.", match_rate),
+            fields_check(f"classifier {settings.name}", settings.filter, [settings.field]),
         ],
         settings=settings,
         classifier=classifier,

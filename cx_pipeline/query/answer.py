@@ -3,7 +3,7 @@
 So a query can start over when a file is replaced under it, and one that fails has printed nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -22,6 +22,8 @@ _MOST_BATCH_ROWS = 4096
 class Answer:
     columns: list[str]
     path: Path | None = None
+    notices: Sequence[str] = ()
+    """What the answer leaves out."""
 
     @classmethod
     def keep(cls, relation: duckdb.DuckDBPyRelation | None, scratch: Path) -> Self:

@@ -3,20 +3,26 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import duckdb
 
 from cx_pipeline.errors import UsageError
+from cx_pipeline.fields.dialect.tree import with_keys_as_text
 from cx_pipeline.fields.fixed_columns import ENVELOPE
-from cx_pipeline.lake.errors import with_retries
+from cx_pipeline.lake.errors import explained_engine_errors, with_retries
 from cx_pipeline.plain_text import sql_string
 from cx_pipeline.query.answer import Answer
 from cx_pipeline.query.engine import connect, interruptible
+from cx_pipeline.query.field_paths import LakeQueries
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.views import Views
 from cx_pipeline.storage.scratch import scratch_folder
 
 _NO_SUCH_TABLE = re.compile(r"Table with name (.+) does not exist")
+_NO_SUCH_ROOT = re.compile(r'Referenced (table|column) "(data|labels|metadata)[".]')
 _LISTS_TABLES = re.compile(r"\bshow\s+(all\s+)?tables\b|\binformation_schema\s*\.|\bduckdb_(views|columns)\b", re.I)
 _LABEL_PATHS = ", ".join(sql_string(f"$.{name}") for name in ENVELOPE["labels"])
 # As in Athena: null for an object, an array, and text that is no JSON. But the Coralogix guide asks for
@@ -34,26 +40,39 @@ def run_sql(scope: Scope, sql: str) -> Iterator[Answer]:
     """Runs each statement. The answer is the last one's, and can be read until the block ends."""
 
     def attempt() -> Answer:
-        with connect(scratch) as connection:
-            return interruptible(connection, lambda: Answer.keep(_run_all(connection, scope, sql), scratch))
+        with connect(scratch) as connection, explained_engine_errors(scope.context.events.store.url):
+            return interruptible(connection, lambda: _answer(connection, scope, sql, scratch))
 
     with scratch_folder() as scratch:
         yield with_retries(attempt, scope.context.refresh)
 
 
-def _run_all(connection: duckdb.DuckDBPyConnection, scope: Scope, sql: str) -> duckdb.DuckDBPyRelation | None:
-    if not (statements := connection.extract_statements(sql)):
+def _answer(connection: duckdb.DuckDBPyConnection, scope: Scope, sql: str, scratch: Path) -> Answer:
+    if not (statements := connection.extract_statements(with_keys_as_text(sql))):
         raise UsageError('The query is empty. Try "SHOW TABLES", or "DESCRIBE events".')
     connection.execute(_JSON_EXTRACT_SCALAR)
     views = Views(connection, scope)
     if _LISTS_TABLES.search(sql):
         views.create_lake_tables()
-    *_, last = (_run(connection, views, statement) for statement in statements)
-    return last
+    queries = LakeQueries(scope, views, partial(_run, connection, views))
+    try:
+        for statement in statements:
+            plain = queries.statement(statement.query)
+            last = _run(connection, views, statement if plain == statement.query else plain)
+    except duckdb.BinderException as error:
+        raise UsageError("\n".join(queries.advice() or [str(error).strip(), *_path_advice(error)])) from None
+    except RecursionError:
+        raise UsageError("The query is nested too deeply. Split it with WITH.") from None
+    return replace(Answer.keep(last, scratch), notices=queries.notices())
+
+
+def _path_advice(error: duckdb.BinderException) -> list[str]:
+    advice = "A field path needs `events` in FROM, or a subquery that selects * or that path from it."
+    return [advice] if _NO_SUCH_ROOT.search(str(error)) else []
 
 
 def _run(
-    connection: duckdb.DuckDBPyConnection, views: Views, statement: duckdb.Statement
+    connection: duckdb.DuckDBPyConnection, views: Views, statement: duckdb.Statement | str
 ) -> duckdb.DuckDBPyRelation | None:
     """A table is opened only once DuckDB misses it. That is exact, whatever a column or a CTE is called."""
     while True:

@@ -9,8 +9,9 @@ import pyarrow as pa
 from cx_pipeline.archive.listing import COLUMNS
 from cx_pipeline.errors import LakeError, did_you_mean
 from cx_pipeline.events.ledger import Listing
+from cx_pipeline.fields.dialect.values import shown_column
 from cx_pipeline.hours import team_of
-from cx_pipeline.lake.read import select
+from cx_pipeline.lake.read import Selection, select
 from cx_pipeline.lake.table import HOURLY
 from cx_pipeline.plain_text import sql_identifier, sql_string
 from cx_pipeline.query.scope import Scope
@@ -25,6 +26,7 @@ class Views:
         self._connection = connection
         self._scope = scope
         self._created: set[str] = set()
+        self._selections: dict[str, Selection] = {}
 
     def create(self, name: str) -> bool:
         """False when the view is there already."""
@@ -48,19 +50,21 @@ class Views:
             if lake.table(name).open():
                 self.create(name)
 
+    def selection(self, name: str) -> Selection:
+        """The files behind a table's view."""
+        if name not in self._selections:
+            self._selections[name] = select(self._scope.context.lake.table(name), self._scope.hours, self._scope.teams)
+        return self._selections[name]
+
     def _lake_table(self, name: str) -> str:
-        selection = select(self._scope.context.lake.table(name), self._scope.hours, self._scope.teams)
+        selection = self.selection(name)
         snapshot = selection.snapshot
         no_rows = self._connection.from_arrow(pa.Table.from_batches([], pa.schema(snapshot.delta_schema.to_arrow())))
         types = {column: str(dtype) for column, dtype in zip(no_rows.columns, no_rows.types, strict=True)}
         stored = {column: types[column] for column in types if column not in snapshot.partitions}
         # The resolver's view, in SQL, so that DuckDB can skip columns and row groups by itself.
         shown = {column: sql_identifier(column) for column in [*stored, *snapshot.partitions]}
-        for names in selection.resolver.merged.values():
-            long, double = sql_identifier(names.long), sql_identifier(names.double)
-            shown |= {names.all_numbers: f"coalesce({double}, {long}::DOUBLE)", names.integers: long}
-            if names.double != names.all_numbers:
-                del shown[names.double]
+        shown |= {column: shown_column(selection.resolver, column)[1] for column, _ in selection.resolver.columns}
         columns = ", ".join(f"{values} AS {sql_identifier(column)}" for column, values in shown.items())
         files = self._files("lake", snapshot.table.store, selection.files, stored, snapshot.partitions)
         return f"SELECT {columns} FROM {files}"

@@ -3,8 +3,8 @@
 import polars as pl
 import pytest
 
+from cx_pipeline.derived.computed import filtered
 from cx_pipeline.errors import SettingsError
-from cx_pipeline.fields.filters import filtered
 from cx_pipeline.hours import HourRange
 from cx_pipeline.lake.read import select
 from cx_pipeline.run_context import RunContext
@@ -38,7 +38,7 @@ def test_a_filter_reads_a_path_as_what_it_is_compared_with(site):
         "data__new LIKE 'a%' OR data__new > 3 OR data.new = 1": [],
         "data__new IS NULL AND severity = 'Info'": [0, 1, 2, 3],
     }.items():
-        found = filtered(events.rows, events.resolver, condition, "a test").collect()
+        found = filtered(events, condition, "a test").collect()
         assert (sorted(found["source_row"]), found.columns) == (rows, events.rows.collect_schema().names()), condition
 
 
@@ -67,7 +67,7 @@ def test_measures_read_every_kind_and_keep_their_types_as_the_data_changes(site)
     site.build()
     after = own_rows(site)
     assert after.schema == before.schema
-    assert after.drop("bytes", "app").rows()[1:] == [("0.5", 1, 1, 0.5, 0.5, 0.5, 0.5), ("200", 4, 4, 9, 3, 1, 2)]
+    assert after.drop("bytes", "app").rows()[1:] == [("0.5", 1, 1, 0.5, 0.5, 0.5, 0.5), ("200", 4, 4, 18, 4.5, 1, 4)]
 
 
 def test_an_aggregate_over_a_classifier(site):
@@ -96,7 +96,13 @@ def test_an_aggregate_over_a_classifier(site):
         ("group_by = ['overflow']", "holds no single value"),
         ("table = 'event'", "Did you mean 'events'"),
         ("filter = 'severty = 1'", "Did you mean 'severity'"),
-        ("filter = 'severity > 3'", "cannot be used"),
+        ("filter = \"severity > 'Eror'\"", "has no rank"),
+        ("filter = \"timestamp > 'noon'\"", "cannot be used"),
+        ("filter = \"regexp_matches(data.a, '(')\"", "cannot be used"),
+        ("filter = 'payload_bytes'", "not true or false"),
+        ("filter = 'count(*) > 1'", "cannot be used"),
+        ("filter = 'random() < data.a'", "another answer each time"),
+        ("filter = 'data.a IN (SELECT 1)'", "holds a query"),
         ("filter = \"severity = 'Info' Error\"", "cannot be used"),
     ],
 )
@@ -109,3 +115,34 @@ def test_bad_settings_name_their_cause(site, toml, complaint):
 
     with pytest.raises(SettingsError, match=complaint):
         build()
+
+
+def test_numbers_that_came_as_text_count_and_the_worst_severity_is_by_rank(site):
+    site.configure(
+        OWN + "filter = 'data.status >= 500'\nmeasures = { n = 'count', top = 'max(data.ms)', worst = 'max(severity)' }"
+    )
+    late = event({"status": "503", "ms": "12.5"}, severity="Error")
+    site.put("a", [event({"status": 500, "ms": 10}), late, event({"status": "timeout"})])
+    site.build()
+    assert own_rows(site).rows() == [(2, 12.5, "Error")]
+
+
+def test_a_check_names_the_fields_that_match_nothing_or_lose_values(site, cli):
+    site.configure(
+        "[fields]\nmaps = ['data.m']\n"
+        "[[classifiers]]\nname = 'words'\nfield = 'data.mesage'\npattern = '%{WORD:word}'\n"
+        + OWN
+        + "filter = 'data__s > 0'\ngroup_by = ['data__m__k', 'data.m']\nmeasures = { ms = 'sum(data.ms)' }"
+    )
+    payloads = [{"message": "hi", "s": 1, "ms": 1, "m": {"k": 1}}, {"s": 1, "ms": "slow", "MS": 2}, {"s": "x"}]
+    site.put("a", list(map(event, payloads)))
+    said = " ".join(cli("run", "--jobs", "1").err.split())
+    for words in (
+        "data.mesage matches no field. The nearest is data.message.",
+        "data__s leaves out 1 event",
+        "Write the path data.m.k",
+        "data.m holds an object",
+        "data.ms is no number in 1 event",
+        "data.ms leaves out data.MS",
+    ):
+        assert words in said

@@ -1,0 +1,139 @@
+"""A filter of the settings, as SQL over a table's stored columns that no event can fail."""
+
+from dataclasses import dataclass
+
+import duckdb
+import polars as pl
+
+from cx_pipeline.errors import SettingsError, UsageError, did_you_mean
+from cx_pipeline.fields.dialect import tree
+from cx_pipeline.fields.dialect.expressions import Expressions, kind_of_type
+from cx_pipeline.fields.dialect.scopes import Scope, Source
+from cx_pipeline.fields.dialect.tree import Node
+from cx_pipeline.fields.dialect.values import Value, convert, path_value, shown_column
+from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE
+from cx_pipeline.fields.resolver import Resolver, is_field_column
+
+_ROWS = "filtered"
+
+
+@dataclass(frozen=True)
+class Filter:
+    sql: str
+    paths: set[str]
+    field_columns: set[str]
+
+
+def compile_filter(condition: str, schema: pl.Schema, resolver: Resolver, owner: str) -> Filter:
+    """Whether it is refused depends on the condition alone, never on the fields that events have brought."""
+    try:
+        with tree.cursor() as connection:
+            return _Filters(connection, schema, resolver, owner).compile(condition)
+    except (duckdb.Error, UsageError, RecursionError) as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        if "volatile" in cause:
+            cause = "it calls a function, such as random(), that gives another answer each time"
+        raise SettingsError(
+            f"The filter of {owner} cannot be used: {cause}. Write a SQL condition on its columns or field paths."
+        ) from None
+
+
+def columns_in(node: Node, schema: pl.Schema) -> list[str]:
+    named = {name.lower() for part in tree.walk(node) for name in tree.column_names(part)}
+    return [name for name in schema if name.lower() in named]
+
+
+class _Filters(Expressions):
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, schema: pl.Schema, resolver: Resolver, owner: str
+    ) -> None:
+        super().__init__()
+        self._connection = connection
+        self._schema = schema
+        self._resolver = resolver
+        self._owner = owner
+        self._paths: set[str] = set()
+        self._field_columns: set[str] = set()
+        self._from = tree.parse_query(f"FROM {_ROWS}")["from_table"]
+        fixed = [name for name in schema if name not in resolver.columns.by_name]
+        self._source = Source("", _ROWS, lambda: self._bind(tree.select(from_table=self._from), fixed))
+
+    def compile(self, condition: str) -> Filter:
+        scope = Scope(self._describe, sources=(self._source,), from_table=self._from)
+        parsed = tree.parse_expression(tree.with_keys_as_text(condition))
+        plain = self.rewrite(parsed, scope, "boolean")
+        # A run on no rows finds the filter's own faults, such as a bad regular expression, which TRY would hide.
+        self._relation(tree.select(plain, from_table=self._from)).fetchall()
+        node = self._never_failing(plain)
+        # In WHERE, DuckDB refuses aggregates and windows.
+        self._bind(tree.select(node, from_table=self._from, where_clause=node))
+        if (dtype := scope.type_of(node)) not in ("BOOLEAN", '"NULL"'):
+            raise UsageError(f"it gives {dtype}, not true or false")
+        return Filter(tree.expression_text(node), self._paths, self._field_columns)
+
+    def value(self, node: Node, scope: Scope) -> Value | None:
+        if use := scope.path_use(node):
+            self._paths.add(use.path)
+            value = path_value(self._resolver, use.path)
+            return value.inside(use.steps) if use.steps else value
+        names = tree.column_names(node)
+        if not names or (name := names[0].lower()) in scope.parameters or name in self._source.columns:
+            return None
+        if len(names) == 1 and self._source.has_fields and is_field_column(name):
+            self._field_columns.add(name)
+            return Value((shown_column(self._resolver, name),) if name in self._schema else ())
+        if scope.type_of(node) is None:  # a word such as current_date is no column, and is fine
+            name = ".".join(names)
+            raise SettingsError(
+                f"The filter of {self._owner} names no column: {name}.{did_you_mean(name, self._schema)}"
+            )
+        return None
+
+    def query(self, node: Node, outer: Scope) -> Node:
+        raise UsageError("it holds a query")
+
+    def _between(self, node: Node, scope: Scope) -> Node:
+        return self.rewrite(tree.fill("x >= a AND x <= b", x=node["input"], a=node["lower"], b=node["upper"]), scope)
+
+    def _comparison(self, node: Node, operands: list[Node], scope: Scope) -> Node:
+        if any(self._is_special(operand, scope) for operand in operands):
+            return super()._comparison(node, operands, scope)
+        operands = [self.rewrite(operand, scope) for operand in operands]
+        texts = [tree.literal(operand, "STRING") is not None for operand in operands]
+        types = [None if is_text else scope.type_of(part) for part, is_text in zip(operands, texts, strict=True)]
+        for n, operand in enumerate(operands):
+            if texts[n] and (dtype := next(filter(None, types), None)):  # a mistyped time must not just match nothing
+                self._connection.execute(f"SELECT CAST({tree.expression_text(operand)} AS {dtype})").fetchall()
+            elif types[n] == "VARCHAR" and "double" in map(kind_of_type, types):
+                is_large = any(abs(int(tree.literal(part, "INTEGER") or 0)) >= EXACT_IN_DOUBLE for part in operands)
+                operands[n] = tree.fill(str(convert("x", "string", "whole" if is_large else "double")), x=operand)
+        return node | ({"left": operands[0], "right": operands[1]} if "left" in node else {"children": operands})
+
+    def _never_failing(self, node: Node) -> Node:
+        """Each step gives null where it would raise, so `OR` and `coalesce` around it still count."""
+        if not any(map(tree.column_names, tree.walk(node))):
+            if node["class"] in ("CAST", "FUNCTION"):  # an error here is the filter's own
+                self._connection.execute(f"SELECT {tree.expression_text(node)}").fetchall()
+            return node
+        new = tree.map_children(node, self._never_failing)
+        if node["class"] == "CAST":
+            new |= {"try_cast": True}
+        if node["class"] in ("COLUMN_REF", "CONJUNCTION", "LAMBDA") or tree.function_name(node) == "row":
+            return new
+        return tree.fill("TRY(x)", x=new | {"alias": ""}) | {"alias": node.get("alias", "")}
+
+    def _describe(self, query: Node) -> dict[str, str] | None:
+        try:
+            return self._bind(query)
+        except duckdb.Error:
+            return None
+
+    def _bind(self, query: Node, columns: list[str] | None = None) -> dict[str, str]:
+        relation = self._relation(query, columns)
+        return dict(zip(relation.columns, map(str, relation.types), strict=True))
+
+    def _relation(self, query: Node, columns: list[str] | None = None) -> duckdb.DuckDBPyRelation:
+        """Over no rows, and just the columns that the query names: the table may have thousands."""
+        names = columns or columns_in(query, self._schema) or self._schema.names()[:1]
+        self._connection.register(_ROWS, pl.DataFrame(schema={name: self._schema[name] for name in names}).to_arrow())
+        return self._connection.sql(tree.query_text(query))

@@ -1,0 +1,108 @@
+"""What `sql` knows of the fields in range: the type to give a path, and what the answer leaves out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import duckdb
+import polars as pl
+
+from cx_pipeline.derived.built_in import FIELD_USAGE
+from cx_pipeline.derived.computed import computed
+from cx_pipeline.derived.left_out import FieldsInRange, Named
+from cx_pipeline.errors import CxError
+from cx_pipeline.fields.dialect import tree
+from cx_pipeline.fields.dialect.queries import Queries
+from cx_pipeline.fields.dialect.values import SQL_TYPES, Value, is_envelope_path, path_value
+from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE
+from cx_pipeline.lake.read import select
+from cx_pipeline.query.scope import Scope
+from cx_pipeline.query.views import Views
+from cx_pipeline.run_context import EVENTS
+
+_NUMBERS = {"long", "double"}
+
+
+class LakeQueries(Queries):
+    def __init__(self, scope: Scope, views: Views, bind: Callable[[str], duckdb.DuckDBPyRelation | None]) -> None:
+        super().__init__(self._columns_of)
+        self._scope = scope
+        self._views = views
+        self._bind = bind
+        self._described: dict[str, dict[str, str] | None] = {}
+        self._kinds: dict[str, str] = {}
+        self._ordered_kinds: dict[str, str] = {}
+        self._rounded: list[str] = []
+
+    def statement(self, sql: str) -> str:
+        self._described.clear()  # the last statement may have made or changed a table
+        return super().statement(sql)
+
+    @cached_property
+    def fields(self) -> FieldsInRange:
+        scope = self._scope
+        usage = scope.context.lake.table(FIELD_USAGE)
+        rows = select(usage, scope.hours, scope.teams).rows if usage.open() else None
+        return FieldsInRange(self._views.selection(EVENTS), rows)
+
+    def notices(self) -> list[str]:
+        """For a query that has run, so a name that is no column of `events` was an alias."""
+        if not self._kinds and not self.field_columns:
+            return []
+        columns = self.field_columns & self.fields.events.resolver.columns.by_name.keys()
+        named = Named(self._kinds, columns, self.measured)
+        return [*self.fields.notices(named), *self._rounded] if self.fields.events.files else []
+
+    def advice(self) -> list[str]:
+        """For a query that DuckDB has refused."""
+        names = (name for name in sorted(self.field_columns) if name not in self.fields.events.resolver.columns.by_name)
+        return list(filter(None, map(self.fields.only_in_overflow, names)))
+
+    def path_value(self, path: str, table: str) -> Value:
+        if path not in self._kinds:
+            self._kinds[path] = self._kind_for_all(path)
+        return replace(path_value(self.fields.events.resolver, path, table, stored=False), kind=self._kinds[path])
+
+    def ordered_kind(self, value: Value) -> str:
+        if value.kind != "string" or (path := value.path) is None:
+            return value.kind
+        if path not in self._ordered_kinds:
+            stored = path_value(self.fields.events.resolver, path)
+            texts, numbers, wholes = self._count(
+                *(f"{stored.read(kind)} IS NOT NULL" for kind in ("string", "double", "whole"))
+            )
+            # Among names or hashes, a few that are all digits do not make a field of numbers.
+            is_number = numbers and (self.fields.kinds(path) & _NUMBERS or 2 * numbers >= texts)
+            self._ordered_kinds[path] = "string" if not is_number else "whole" if wholes == numbers else "double"
+        return self._ordered_kinds[path]
+
+    def _kind_for_all(self, path: str) -> str:
+        """The kind that shows each of the path's values exactly."""
+        kinds, resolver = self.fields.kinds(path), self.fields.events.resolver
+        if is_envelope_path(path):
+            return "time" if path.lower() == "metadata.timestamp" and not kinds else "string"
+        stored = path_value(resolver, path)
+        is_widened = resolver.plain_kind(path) != next(iter(resolver.columns.of_path(path)), None)
+        is_rounded = f"abs({stored.read('whole')}) > {EXACT_IN_DOUBLE}"
+        if (kinds == _NUMBERS or is_widened) and self._count(is_rounded)[0]:
+            if is_widened:
+                self._rounded.append(f"{path} has integers past 2^53, rounded until `cx-pipeline run` widens it.")
+            return "string"
+        if kinds == _NUMBERS:
+            return "double"
+        return next(iter(kinds)) if len(kinds) == 1 and kinds <= SQL_TYPES.keys() - {"json"} else "string"
+
+    def _count(self, *conditions: str) -> tuple[int, ...]:
+        tests = {str(n): (sql, pl.Boolean()) for n, sql in enumerate(conditions)}
+        return computed(self.fields.events, tests).sum().collect(engine="streaming").row(0)
+
+    def _columns_of(self, query: tree.Node) -> dict[str, str] | None:
+        if (sql := tree.query_text(query)) not in self._described:
+            try:
+                relation = self._bind(sql)
+            except (duckdb.Error, CxError):  # if it is the query's own fault, running it will say so
+                relation = None
+            self._described[sql] = (
+                None if relation is None else dict(zip(relation.columns, map(str, relation.types), strict=True))
+            )
+        return self._described[sql]
