@@ -1,5 +1,8 @@
 """`[[aggregates]]`, and the filters that they share with classifiers."""
 
+import subprocess
+import sys
+
 import polars as pl
 import pytest
 
@@ -8,7 +11,7 @@ from cx_pipeline.errors import SettingsError
 from cx_pipeline.hours import HourRange
 from cx_pipeline.lake.read import select
 from cx_pipeline.run_context import RunContext
-from cx_pipeline_tests.support.archives import event
+from cx_pipeline_tests.support.archives import HOUR, event
 
 OWN = "[[aggregates]]\nname = 'own'\n"
 
@@ -146,3 +149,10 @@ def test_a_check_names_the_fields_that_match_nothing_or_lose_values(site, cli):
         "data.ms leaves out data.MS",
     ):
         assert words in said
+
+
+def test_a_build_with_no_filter_or_aggregate_of_its_own_does_without_duckdb(site):
+    site.configure("[[classifiers]]\nname = 'words'\nfield = 'data.m'\npattern = '%{WORD:word}'")
+    site.put("a", [event({"m": "hi"})])
+    code = f"import sys, cx_pipeline as cx; cx.build_hour(cx.load_settings(), '{HOUR}'); exit('duckdb' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -30,9 +30,9 @@ def test_every_row_reads_as_it_was_written(site, stored):
     assert all_rows(site, stored) == stored
 
 
-def test_only_the_moved_export_is_built_again(site, stored):
+def test_only_the_moved_export_and_the_aggregate_of_a_field_are_built_again(site, stored):
     changed = {table for hour in HOURS for table, result in site.build(hour).items() if result.changed}
-    assert changed == {"numbers"}
+    assert changed == {"numbers", "by_status"}
     assert all_rows(site, stored) == stored
 
 
