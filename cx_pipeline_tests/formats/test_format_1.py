@@ -36,7 +36,7 @@ def originals_of(row):
     for name, value in row.items():
         if name.startswith("data__"):
             stem, _, kind = name.rpartition("__")
-            is_sibling = kind in ("string", "long")
+            is_sibling = kind in ("string", "long", "double")
             if is_sibling or name not in originals:
                 originals[stem if is_sibling else name] = value
     return {name: value for name, value in row.items() if not name.startswith("data__")} | originals
