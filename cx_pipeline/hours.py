@@ -13,6 +13,7 @@ ONE_HOUR = timedelta(hours=1)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _HOUR_OR_DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[Tt -](\d\d)(?::00){0,2}[Zz]?)?", re.ASCII)
 _DURATION = re.compile(r"(\d{1,9})\s*([smhdw])", re.ASCII | re.IGNORECASE)
+_PLAIN_TEAM = re.compile(r"(?!null$)[a-z0-9][\w.-]*", re.ASCII | re.IGNORECASE)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -98,6 +99,11 @@ def partition_of(key: str) -> dict[str, str]:
 def team_of(key: str) -> str:
     """The team of a file's key below the archive or a table."""
     return key.partition("/")[0].removeprefix("team_id=")
+
+
+def have_plain_teams(keys: Iterable[str]) -> bool:
+    """Whether engines read those files' teams as written. They decode `%20`, trip on `=`, and take `NULL` for none."""
+    return all(_PLAIN_TEAM.fullmatch(team) for team in set(map(team_of, keys)))
 
 
 def parse_period(value: PeriodLike) -> Period:

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Self
 
 from cx_pipeline.concurrency import map_requests
@@ -18,7 +18,9 @@ COLUMNS = {"metadata": "src_obj__event_metadata", "labels": "src_obj__event_labe
 
 _USUAL_PREFIXES = ("", "parquet/v1", "cx/parquet/v1")
 _LONGEST_SINGLE_LISTING = 48  # hours
-_DATA_KEY = re.compile(r"team_id=[^/]+/dt=(\d{4}-\d\d-\d\d)/hr=(\d\d)/[^/_.][^/]*\.parquet")
+_DATA_KEY = re.compile(r"team_id=[^/]+/dt=(\d{4}-\d\d-\d\d)/hr=(\d\d)/[^/_.][^/]*\.(?i:parquet)")
+_VISIBLE_PARQUET = re.compile(r"(?:[^/_.][^/]*/)*[^/_.][^/]*\.parquet", re.IGNORECASE)
+_TEAM_FOLDER = re.compile(r"team_?id", re.IGNORECASE)
 
 
 class Archive:
@@ -27,6 +29,8 @@ class Archive:
     def __init__(self, store: Store, teams: list[str]) -> None:
         self.store = store
         self.teams = teams
+        self._strays: set[str] = set()
+        self._odd_folders: set[str] = set()
 
     @classmethod
     def find(cls, location: Store) -> Self:
@@ -46,7 +50,7 @@ class Archive:
         return self.find(self.store)
 
     def list_folders(self, folders: Iterable[str]) -> dict[Hour, list[StoredFile]]:
-        return _by_hour(map_requests(lambda folder: list(self.store.files(folder)), folders))
+        return self._by_hour(map_requests(lambda folder: list(self.store.files(folder)), folders))
 
     def days(self) -> Mapping[Day, list[str]]:
         """Each day that has a folder, with its teams. Oldest first."""
@@ -55,14 +59,16 @@ class Archive:
         for team, folders in zip(self.teams, listings, strict=True):
             for folder in folders:
                 with suppress(UsageError):
-                    if isinstance(day := parse_period(folder), Day):
+                    if isinstance(day := parse_period(folder), Day) and str(day) == folder:
                         teams_of[day].append(team)
+                        continue
+                self._odd_folders.add(f"team_id={team}/dt={folder}")
         return dict(sorted(teams_of.items()))
 
     def files_in(self, hours: HourRange) -> dict[Hour, list[StoredFile]]:
         """The data files of each hour in range that has any. A long range is listed day by day, side by side."""
         if hours.first and hours.last and hours.last <= hours.first + _LONGEST_SINGLE_LISTING:
-            return _by_hour(map_requests(lambda team: list(self._team_files(team, hours)), self.teams))
+            return self._by_hour(map_requests(lambda team: list(self._team_files(team, hours)), self.teams))
         days = [partition_folder(team, day) for day, teams in self.days().items() if day in hours for team in teams]
         return {hour: files for hour, files in self.list_folders(days).items() if hour in hours}
 
@@ -79,20 +85,34 @@ class Archive:
             return None
 
         listings = map_requests(list_team, self.teams)
-        return None if None in listings else _by_hour(filter(None, listings))
+        return None if None in listings else self._by_hour(filter(None, listings))
 
     def _team_files(self, team: str, hours: HourRange) -> Iterator[StoredFile]:
         return self.store.files_between(f"team_id={team}", *hours.folders())
 
+    def strays(self, everywhere: bool) -> list[str]:
+        """The Parquet files that belong to no hour: those that listings have met, or also those beside the days."""
 
-def _by_hour(listings: Iterable[list[StoredFile]]) -> dict[Hour, list[StoredFile]]:
-    """Oldest hour first, and each hour's files by key."""
-    found: dict[tuple[str, ...], list[StoredFile]] = defaultdict(list)
-    for file in chain.from_iterable(listings):
-        if match := _DATA_KEY.fullmatch(file.key):
-            found[match.groups()].append(file)
-    hours = {}
-    for (day, hour), files in sorted(found.items()):
-        with suppress(UsageError):  # a folder such as hr=99 belongs to no hour
-            hours[parse_hour(f"{day}T{hour}")] = sorted(files, key=lambda file: file.key)
-    return hours
+        def beside_days(team: str) -> list[StoredFile]:
+            folder = f"team_id={team}"
+            before = takewhile(lambda file: file.key < f"{folder}/dt=", self.store.files(folder))
+            return [*before, *self.store.files(folder, after=f"{folder}/dt>")]
+
+        if everywhere:
+            teams = {name for name in self.store.folders() if _TEAM_FOLDER.match(name)}
+            self.list_folders(self._odd_folders | (teams - {f"team_id={team}" for team in self.teams}))
+            self._by_hour(map_requests(beside_days, self.teams))
+        return sorted(filter(_VISIBLE_PARQUET.fullmatch, self._strays))
+
+    def _by_hour(self, listings: Iterable[list[StoredFile]]) -> dict[Hour, list[StoredFile]]:
+        """Oldest hour first, and each hour's files by key."""
+        found: dict[str, list[StoredFile]] = defaultdict(list)
+        for file in chain.from_iterable(listings):
+            found["T".join(match.groups()) if (match := _DATA_KEY.fullmatch(file.key)) else ""].append(file)
+        hours = {}
+        for name, files in sorted(found.items()):
+            try:
+                hours[parse_hour(name)] = sorted(files, key=lambda file: file.key)
+            except UsageError:  # such as hr=9 or hr=99
+                self._strays.update(file.key for file in files)
+        return hours

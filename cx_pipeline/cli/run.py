@@ -86,7 +86,7 @@ def execute(
                         told.add(line)
                         notice(line)
         # A table can fail only because its upstream's columns are still changing, so it gets a second try.
-        backlog = follow_up(settings, hours).without({period for period, count in failures.items() if count > 1})
+        backlog = follow_up(backlog.context, hours).without({period for period, count in failures.items() if count > 1})
     for message in backlog.notices if outcomes else ():
         notice(message)
     return sorted(outcomes.values(), key=lambda outcome: str(outcome.period))

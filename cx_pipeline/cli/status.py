@@ -21,7 +21,7 @@ from cx_pipeline.plain_text import for_terminal
 if TYPE_CHECKING:
     from cx_pipeline.query.status import Status
 
-_MARKS = {"built": "#", "stale": "S", "missing": "M", "unreadable": "!", "waiting": "w", "empty": "."}
+_MARKS = {"built": "#", "stale": "S", "missing": "M", "unreadable": "!", "damaged": "D", "waiting": "w", "empty": "."}
 _MOST_REASONS = 30
 
 
@@ -32,7 +32,7 @@ def status(
     settings: RequiredSettings,
     output_format: FormatOption = Format.TABLE,
 ) -> None:
-    """Show each hour as built, stale, missing or unreadable.
+    """Show each hour as built, stale, missing, unreadable or damaged.
 
     Exits with 1 when anything is behind or, with --last, when no file has arrived for max_silence.
     """
@@ -40,7 +40,7 @@ def status(
     from cx_pipeline.query.status import read_status
     from cx_pipeline.run_context import RunContext
 
-    found = read_status(settings, chosen_range(*unparsed_hours))
+    found = read_status(settings, chosen_range(*unparsed_hours), find_lost=True)
     if output_format is Format.TABLE:
         _print_grid(found)
         _print_reasons(found)
@@ -51,7 +51,7 @@ def status(
         )
         print_rows(["hour", "state", "reason", "files", "bytes_to_read", "bytes_to_rewrite"], rows, output_format)
     silence = read_silence(RunContext(settings)) if unparsed_hours.last else None
-    for line in silence.notices() if silence else ():
+    for line in (*found.notices, *(silence.notices() if silence else ())):
         notice(line)
     if found.behind or (silence and silence.is_total):
         raise typer.Exit(1)

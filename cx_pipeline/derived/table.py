@@ -17,7 +17,7 @@ from cx_pipeline.lake.read import Selection
 from cx_pipeline.lake.staging import Staging, TableChange
 from cx_pipeline.lake.table import DAILY, HOURLY, LEDGER, Snapshot, encode_ledger
 from cx_pipeline.lake.transaction import Columns, Update, change_columns
-from cx_pipeline.lake.versions import FILES, NO_VERSION, fingerprint, was_built_from
+from cx_pipeline.lake.versions import FILES, NO_VERSION, files_mark, fingerprint, was_built_from
 from cx_pipeline.run_context import EVENTS, RunContext
 from cx_pipeline.table_spec import BuildResult, TableSpec
 
@@ -73,12 +73,16 @@ class DownstreamTable(TableSpec[Inputs]):
             parts += filter(None, (upstream.mark(FILES, hour) for hour in period.hours))
         return fingerprint(parts)
 
-    def is_stale(self, version: int, upstream: Snapshot, period: Period) -> bool:
+    def is_stale(self, own: Snapshot | None, upstream: Snapshot, period: Period) -> bool:
+        if own and own.was_edited(period):
+            return True
+        version = own.version(period) if own else NO_VERSION
         has_data = version != NO_VERSION or any(map(upstream.version, period.hours))
         return has_data and not was_built_from(version, self.fingerprint(upstream, period))
 
-    def staged_name(self, version: int, upstream: Snapshot, period: Period) -> str:
-        return f"{period}_{version:016x}{self.fingerprint(upstream, period):010x}"
+    def staged_name(self, own: Snapshot, upstream: Snapshot, period: Period) -> str:
+        start = fingerprint([own.version(period), *own.files_of(period)])
+        return f"{period}_{start:010x}{self.fingerprint(upstream, period):010x}"
 
     def prepare(self, context: RunContext, periods: Sequence[Period]) -> None:
         table, upstream = self.table(context), context.lake.table(self.upstream)
@@ -99,8 +103,8 @@ class DownstreamTable(TableSpec[Inputs]):
         inputs = Inputs(period, table.snapshot.version(period), upstream)
         if isinstance(period, Hour) and not any(inputs.versions) and context.source_files(period):
             raise self._not_built(period)
-        if self.is_stale(inputs.base, upstream, period):
-            is_staged = self._is_retyped(context) and self.staged_name(inputs.base, upstream, period) in Staging(
+        if self.is_stale(table.snapshot, upstream, period):
+            is_staged = self._is_retyped(context) and self.staged_name(table.snapshot, upstream, period) in Staging(
                 table
             ).names_of(period)
             return None if is_staged else inputs
@@ -120,10 +124,12 @@ class DownstreamTable(TableSpec[Inputs]):
             rows = sum(writer.write(team, frame) for team, frame in self.frames(context, plan))
         ledger = encode_ledger(DownstreamLedger(plan.versions, self.digest, rows, dict(plan.counts)))
         inputs, removed = self.fingerprint(plan.upstream, plan.period), table.snapshot.files_of(plan.period)
-        update = Update(str(plan.period), plan.base, inputs, writer.written, removed, {LEDGER: ledger})
+        update = Update(
+            str(plan.period), plan.base, inputs, writer.written, removed, {LEDGER: ledger}, repairs=files_mark(removed)
+        )
         if not staged:
             return update
-        Staging(table).put(self.staged_name(plan.base, plan.upstream, plan.period), update)
+        Staging(table).put(self.staged_name(table.snapshot, plan.upstream, plan.period), update)
         return None
 
     def finish(self, context: RunContext, periods: Sequence[Period]) -> None:
@@ -142,10 +148,7 @@ class DownstreamTable(TableSpec[Inputs]):
                 *map(parse_period, current.versions),
                 *(hour.hours[0].day if self.daily else hour for hour in hours),
             }
-            updates = {
-                self.staged_name(current.version(one), upstream, one): bool(current.files_of(one))
-                for one in all_periods
-            }
+            updates = {self.staged_name(current, upstream, one): bool(current.files_of(one)) for one in all_periods}
             return TableChange((schema, {}), updates) if _is_retyped(current, schema) else None
 
         Staging(table).commit(change_for)

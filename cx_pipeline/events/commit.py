@@ -25,15 +25,16 @@ def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenP
     rows_read = {key: rows for part in parts for key, rows in part.source_rows.items()}
     before = {entry.key: entry for entry in plan.ledger.files}
     after = _entries(plan, before, rows_read, retains=context.settings.on_source_loss == "retain")
-    overlaps, removed = dict(plan.ledger.overlaps), []
+    overlaps, removed = dict(plan.ledger.overlaps), sorted(plan.lost_files)
     with FileWriter(context.events, plan.hour, plan.base) as files, explained_engine_errors(context.events.store.url):
         files.written += [file for part in parts for file in part.files]
-        stored = context.events.snapshot.files_of(plan.hour)
+        stored = [key for key in context.events.snapshot.files_of(plan.hour) if key not in plan.lost_files]
         for team in sorted({*map(team_of, [*before, *after, *stored])}):
             its_before, its_after = (
                 {key: one for key, one in all_.items() if team_of(key) == team} for all_ in (before, after)
             )
-            revision = _TeamRevision(context, files, team, its_before, its_after, its_after.keys() & rows_read.keys())
+            old_keys, read = [key for key in stored if team_of(key) == team], its_after.keys() & rows_read.keys()
+            revision = _TeamRevision(context, files, team, old_keys, its_before, its_after, read)
             if revision.has_changed or not its_before:
                 overlaps[team] = revision.drop_duplicates()
                 removed += revision.replace_files()
@@ -53,6 +54,7 @@ def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenP
         removed,
         {LEDGER: encode_ledger(ledger)},
         marks,
+        plan.repairs,
     )
 
 
@@ -77,6 +79,7 @@ class _TeamRevision:
         context: RunContext,
         files: FileWriter,
         team: str,
+        old_keys: list[str],
         before: Mapping[str, SourceEntry],
         after: dict[str, SourceEntry],
         read: set[str],
@@ -84,7 +87,7 @@ class _TeamRevision:
         """`after` gets the counts of dropped rows."""
         self._context, self._files, self._before, self._after, self._read = context, files, before, after, read
         self._snapshot = context.events.snapshot
-        self._old_keys = [key for key in self._snapshot.files_of(files.period) if team_of(key) == team]
+        self._old_keys = old_keys
         self._new_keys = [file.key for file in files.written if team_of(file.key) == team]
         self._kept = (before.keys() & after.keys()) - read
         self._dropped: dict[str, pl.Series] = {}

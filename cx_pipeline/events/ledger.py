@@ -8,7 +8,7 @@ from typing import Self
 
 import msgspec
 
-from cx_pipeline.errors import FileVanishedError
+from cx_pipeline.errors import FileVanishedError, UsageError
 from cx_pipeline.hours import Hour, Period, parse_hour
 from cx_pipeline.lake.table import Snapshot, Table
 from cx_pipeline.lake.versions import fingerprint
@@ -65,7 +65,7 @@ class Listing:
     def of(cls, listed: Sequence[StoredFile], settings: Settings) -> Self:
         files, skipped = [], []
         for file in listed:
-            if any(_is_named_by(file.key, pattern) for pattern in settings.skip_files):
+            if is_skipped(file.key, settings):
                 skipped.append(file.key)
             else:
                 files.append(file)
@@ -81,9 +81,12 @@ class Listing:
         return [file for file in self.files if (file.key, file.size, file.version) not in read]
 
 
-def _is_named_by(key: str, pattern: str) -> bool:
+def is_skipped(key: str, settings: Settings) -> bool:
     """A pattern is a key, its last parts, or a whole path or URL; with shell wildcards or without."""
-    return pattern.endswith(f"/{key}") or fnmatchcase(key, pattern) or fnmatchcase(key, f"*/{pattern}")
+    return any(
+        pattern.endswith(f"/{key}") or fnmatchcase(key, pattern) or fnmatchcase(key, f"*/{pattern}")
+        for pattern in settings.skip_files
+    )
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -103,11 +106,14 @@ def clear_failures(events: Table, hours: Collection[Period]) -> None:
 
 
 def failed_hours(events: Table) -> set[Hour]:
-    names = (file.key.removeprefix(f"{_FAILURES}/") for file in events.store.files(_FAILURES))
-    return {parse_hour(name) for name in names if not name.startswith(".")}
+    hours = set()
+    for file in events.store.files(_FAILURES):
+        with suppress(UsageError):  # a stray file
+            hours.add(parse_hour(file.key.removeprefix(f"{_FAILURES}/")))
+    return hours
 
 
 def read_failure(events: Table, hour: Hour) -> Failure | None:
-    with suppress(FileVanishedError):
+    with suppress(FileVanishedError, msgspec.DecodeError):
         return msgspec.json.decode(events.store.read(f"{_FAILURES}/{hour}"), type=Failure)
     return None

@@ -1,5 +1,6 @@
 """The `events` table as the pipeline builds it: plan, write, commit."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +17,8 @@ from cx_pipeline.lake.table import HOURLY
 from cx_pipeline.lake.transaction import Update
 from cx_pipeline.run_context import EVENTS, RAW, RunContext
 from cx_pipeline.table_spec import BuildResult, TableSpec
+
+_log = logging.getLogger(__name__)
 
 
 class EventsTable(TableSpec[HourPlan]):
@@ -40,6 +43,8 @@ class EventsTable(TableSpec[HourPlan]):
 
     def result(self, context: RunContext, period: Period, plan: HourPlan | None) -> BuildResult:
         ledger, read = read_ledger(context.events.snapshot, period), plan.to_read if plan else []
+        if lost := plan.lost_rows if plan else 0:
+            _log.warning("%s: %s rows cannot be restored, because their source files have gone.", period, f"{lost:,}")
         retained = sum(entry.retained for entry in ledger.files)
         return replace(
             super().result(context, period, plan),
@@ -51,6 +56,7 @@ class EventsTable(TableSpec[HourPlan]):
                 "source_bytes_read": sum(file.size for file in read),
                 "retained_files": retained,
                 "skipped_files": len(ledger.skipped),
+                **({"rows_lost": lost} if lost else {}),
             },
         )
 

@@ -4,7 +4,6 @@ A file that must stay a while leaves a reminder in `_sweep/`, whose name says wh
 """
 
 import logging
-import re
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -16,13 +15,12 @@ from cx_pipeline.errors import UsageError
 from cx_pipeline.hours import HourRange, joined_ranges, parse_period, team_of
 from cx_pipeline.lake.data_files import STAGED
 from cx_pipeline.lake.table import LEDGERS, Snapshot, Table, period_of
-from cx_pipeline.lake.versions import version_text
+from cx_pipeline.lake.versions import OUR_NAME, version_text
 from cx_pipeline.storage import StoredFile
 
 _ORPHAN_SECONDS = 86_400
 _STAGED_SECONDS = 30 * 86_400
 _REMINDERS = "_sweep"
-_OUR_NAME = re.compile(r"(?P<own>[0-9a-f]{16})-from-(?P<base>[0-9a-f]{16})\.")
 _log = logging.getLogger(__name__)
 
 
@@ -115,7 +113,7 @@ def _deadlines(listed: list[StoredFile], current: Snapshot, keep_replaced: timed
     committed: dict[str, float] = {}
     unheld = []
     for file in listed:
-        is_data, name = not file.key.startswith(LEDGERS), _OUR_NAME.search(file.key)
+        is_data, name = not file.key.startswith(LEDGERS), OUR_NAME.search(file.key)
         period = (period_of(file.key) or "") if is_data else file.key.split("/")[1]
         version = version_text(current.version(period))
         if not is_data and name and name["own"] == version and name.start() == file.key.rindex("/") + 1:

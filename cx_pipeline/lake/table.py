@@ -2,11 +2,13 @@
 
 import gzip
 import re
+import zlib
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import groupby
 from typing import Any, TypeVar, cast
 
 import deltalake
@@ -15,11 +17,11 @@ import polars as pl
 
 from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.fields.columns import FieldColumns
-from cx_pipeline.hours import HourRange, Period, team_of
+from cx_pipeline.hours import HourRange, Period, have_plain_teams, partition_of, team_of
 from cx_pipeline.lake import log
 from cx_pipeline.lake.errors import ConflictError
 from cx_pipeline.lake.local_copies import LocalCopies
-from cx_pipeline.lake.versions import APP_PREFIX, NO_VERSION, app_id, version_text
+from cx_pipeline.lake.versions import APP_PREFIX, FILES, NO_VERSION, OUR_NAME, app_id, files_mark, version_text
 from cx_pipeline.storage import Store
 
 HOURLY = ("team_id", "dt", "hr")
@@ -118,7 +120,14 @@ class Table:
         )
 
     def ledger(self, period: Period, version: int, ledger_type: type[Ledger]) -> Ledger:
-        return msgspec.json.decode(gzip.decompress(self.side_file(period, version, LEDGER)), type=ledger_type)
+        """A damaged one counts as missing, so that a build makes it again."""
+        content = self.side_file(period, version, LEDGER)
+        try:
+            return msgspec.json.decode(gzip.decompress(content), type=ledger_type)
+        except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError):
+            raise FileVanishedError(
+                f"The ledger of {self.name} for {period} is damaged. Rebuild it with `cx-pipeline run --force`."
+            ) from None
 
 
 def encode_ledger(ledger: msgspec.Struct) -> bytes:
@@ -183,6 +192,13 @@ class Snapshot:
     def mark(self, name: str, period: Period | str) -> int:
         return self.log.app_versions.get(app_id(period, name), 0)
 
+    def was_edited(self, period: Period | str) -> bool:
+        """Whether another tool has added or removed files since our last commit of the period."""
+        files = self.files_of(period)
+        if mark := self.mark(FILES, period):
+            return mark != files_mark(files)
+        return not all(map(OUR_NAME.search, files))  # format 1 has no marks
+
     def size(self, key: str) -> int:
         return self.log.files[key].size or 0
 
@@ -214,6 +230,8 @@ class Snapshot:
         if not keys:
             return pl.LazyFrame(schema={**self.schema, **partitions})
         store = self.store_of(keys)
+        if not have_plain_teams(keys):
+            return pl.concat(self._scan_unparsed(store, list(its)) for _, its in groupby(keys, partition_of))
         # Polars takes every name=value folder of the path for a partition, even those above the table.
         above = {folder.partition("=")[0]: pl.String() for folder in store.url.split("/") if "=" in folder}
         rows = _scan(
@@ -225,6 +243,10 @@ class Snapshot:
             missing_columns="insert",
         )
         return rows.select(*self.schema, *partitions) if above else rows
+
+    def _scan_unparsed(self, store: Store, keys: Sequence[str]) -> pl.LazyFrame:
+        rows = _scan(store, keys, schema=self.schema, hive_partitioning=False, missing_columns="insert")
+        return rows.with_columns(pl.lit(value).alias(name) for name, value in partition_of(keys[0]).items())
 
     def scan_file(self, key: str) -> pl.LazyFrame:
         """One file, with only the columns that it holds: far cheaper to read whole than a wide table's."""

@@ -46,6 +46,8 @@ class Update(msgspec.Struct, frozen=True):
     side_files: dict[str, bytes] = {}
     """By the ending of their names. One is the ledger."""
     marks: dict[str, int] = {}
+    repairs: int = 0
+    """The `files_mark` of what another tool has left of the period, if this update puts that right."""
 
 
 class Transaction:
@@ -156,8 +158,11 @@ def _actions(current: Snapshot, updates: list[tuple[int, Update]]) -> Iterator[d
         for name, number in update.marks.items():
             if number != current.mark(name, update.period):
                 yield _app_transaction(app_id(update.period, name), number)
+    repaired = {(update.period, update.repairs) for _, update in updates}
     for period, keys in files.items():
-        yield _app_transaction(app_id(period, FILES), files_mark(keys))
+        # Another tool's change stays visible until an update has dealt with it.
+        if not current.was_edited(period) or (period, files_mark(current.files_of(period))) in repaired:
+            yield _app_transaction(app_id(period, FILES), files_mark(keys))
 
 
 def _file(key: str) -> dict[str, Any]:

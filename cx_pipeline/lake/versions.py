@@ -5,6 +5,7 @@ are random, so going from A to B and back to A gives a new version.
 """
 
 import hashlib
+import re
 import secrets
 from collections.abc import Iterable
 from itertools import count
@@ -15,6 +16,8 @@ NO_VERSION = 0
 APP_PREFIX = "cx_pipeline:"
 FILES = "files"
 """The mark that is a fingerprint of the period's data files. A rewrite changes it, and not the version."""
+OUR_NAME = re.compile(r"(?P<own>[0-9a-f]{16})-from-(?P<base>[0-9a-f]{16})\.")
+"""In the name of each file that a build writes, with the version that it started from."""
 
 _FINGERPRINT_BYTES = 5
 _RANDOM_BITS = 23

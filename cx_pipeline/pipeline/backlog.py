@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from cx_pipeline.concurrency import map_requests
@@ -34,6 +34,8 @@ class Backlog:
     built: frozenset[Hour]
     days: list[Day]
     notices: list[str]
+    context: RunContext
+    """It has the tables' logs, so a second look fetches only the commits since."""
 
     def hour_ranges(self, longest: int) -> list[list[Hour]]:
         """The hours of each run. A run may pass over empty hours, and never over built ones, which it would check."""
@@ -47,21 +49,18 @@ class Backlog:
 
     def without(self, periods: Collection[Period]) -> "Backlog":
         hours = {hour: size for hour, size in self.hours.items() if hour not in periods}
-        return Backlog(
-            hours,
-            self.built | (self.hours.keys() - hours.keys()),
-            [day for day in self.days if day not in periods],
-            self.notices,
-        )
+        built = self.built | (self.hours.keys() - hours.keys())
+        return replace(self, hours=hours, built=built, days=[day for day in self.days if day not in periods])
 
     def day_ranges(self) -> list[list[Day]]:
         return [list(days) for _, days in groupby(self.days, key=lambda day: (day.date.year, day.date.month))]
 
 
-def follow_up(settings: Settings, hours: HourRange) -> Backlog:
+def follow_up(context: RunContext, hours: HourRange) -> Backlog:
     """The built hours and days that a pass over the range has itself made stale, by gaining or changing a column."""
-    lake = LakeStatus(RunContext(settings))
-    lake.context.lake.open_all(lake.tables.values())
+    context.refresh()
+    lake, settings = LakeStatus(context), context.settings
+    context.lake.open_all(lake.tables.values())
     built = [hour for hour in lake.committed_hours(hours) if hour.day >= settings.first_day]
     stale = [hour for hour in built if lake.stale_tables(hour) or lake.files_to_rewrite(hour)]
     due = {
@@ -71,7 +70,8 @@ def follow_up(settings: Settings, hours: HourRange) -> Backlog:
     }
     days = {day for day in {hour.day for hour in built} if lake.stale_tables(day)} | {hour.day for hour in due}
     waiting = f"{len(stale) - len(due):,} hours wait for a column to change in all others. Run again with no range."
-    return Backlog(due, frozenset(built) - due.keys(), sorted(days), [waiting] if len(stale) > len(due) else [])
+    notices = [waiting] if len(stale) > len(due) else []
+    return Backlog(due, frozenset(built) - due.keys(), sorted(days), notices, context)
 
 
 def find_backlog(settings: Settings, hours: HourRange, force: bool) -> Backlog:
@@ -89,7 +89,7 @@ def find_backlog(settings: Settings, hours: HourRange, force: bool) -> Backlog:
     due = {
         status.hour: sum(file.size for file in status.listing.files) for status in runnable if force or status.is_behind
     }
-    notices = []
+    notices = lake.stray_notices(hours)
     if early := sum(status.hour < first for status in statuses):
         notices.append(f"Hours before the setting start = {settings.first_day} are left out: {early:,}.")
     if future := sum(status.hour > running for status in statuses):
@@ -103,7 +103,7 @@ def find_backlog(settings: Settings, hours: HourRange, force: bool) -> Backlog:
     days = {day for day in {status.hour.day for status in runnable} if lake.stale_tables(day)}
     days |= {hour.day for hour in due}
     built = frozenset(status.hour for status in runnable if status.hour not in due)
-    return Backlog(due, built, sorted(days), notices)
+    return Backlog(due, built, sorted(days), notices, context)
 
 
 def first_day_with_data(settings: Settings) -> Day | None:

@@ -1,23 +1,38 @@
 """The one test of whether an hour is built. Sensors, `status`, `run` and queries all ask here."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from itertools import chain
 
+from cx_pipeline.concurrency import map_requests
 from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.errors import FileVanishedError
 from cx_pipeline.events.history import COLUMNS, history_of
-from cx_pipeline.events.ledger import OVERLAP, EventsLedger, Listing, failed_hours, read_failure, read_ledger
-from cx_pipeline.hours import Day, Hour, HourRange, Period, parse_hour
+from cx_pipeline.events.ledger import (
+    OVERLAP,
+    EventsLedger,
+    Listing,
+    failed_hours,
+    is_skipped,
+    read_failure,
+    read_ledger,
+)
+from cx_pipeline.hours import Day, Hour, HourRange, Period, parse_hour, parse_period
+from cx_pipeline.lake.cleanup import missing_files
 from cx_pipeline.lake.staging import Staging
-from cx_pipeline.lake.versions import FILES, NO_VERSION, fingerprint, was_built_from
+from cx_pipeline.lake.table import Table, period_of
+from cx_pipeline.lake.versions import NO_VERSION, files_mark, fingerprint, was_built_from
 from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import EVENTS, RunContext
 from cx_pipeline.settings.section import digest_of
 from cx_pipeline.storage import StoredFile
 
 REWRITE_DUE = "it must be rewritten, because"
+
+_MOST_NAMED = 5
 
 
 class State(StrEnum):
@@ -26,6 +41,7 @@ class State(StrEnum):
     STALE = "stale"
     MISSING = "missing"
     UNREADABLE = "unreadable"
+    DAMAGED = "damaged"
 
 
 @dataclass(frozen=True)
@@ -61,13 +77,16 @@ class LakeStatus:
     def of_events(self, hour: Hour, files: Sequence[StoredFile]) -> HourStatus:
         """How `events` stands to the source, whatever the other tables do."""
         listing, version = Listing.of(files, self.context.settings), self.version(EVENTS, hour)
-        if version == NO_VERSION and not listing:
+        is_edited = bool((snapshot := self.context.events.open()) and snapshot.was_edited(hour))
+        if version == NO_VERSION and not listing and not is_edited:
             return HourStatus(hour, listing, State.EMPTY)
-        if was_built_from(version, listing.fingerprint):
+        if was_built_from(version, listing.fingerprint) and not is_edited:
             return HourStatus(hour, listing, State.BUILT)
         failure = read_failure(self.context.events, hour) if hour in self._failed_hours else None
         if failure and failure.fingerprint == listing.fingerprint:
             return HourStatus(hour, listing, State.UNREADABLE, failure.message)
+        if is_edited:
+            return HourStatus(hour, listing, State.STALE, "another tool has changed its rows")
         if version == NO_VERSION:
             return HourStatus(hour, listing, State.MISSING, "never built")
         return HourStatus(hour, listing, State.STALE, "its source files changed")
@@ -91,8 +110,10 @@ class LakeStatus:
         stale = []
         for table in self.downstream:
             if table.daily == isinstance(period, Day):
-                upstream, version = self.tables[table.upstream].open(), self.version(table.name, period)
-                if table.upstream in stale or (table.is_stale(version, upstream, period) if upstream else version):
+                upstream, own = self.tables[table.upstream].open(), self.tables[table.name].open()
+                if table.upstream in stale or (
+                    table.is_stale(own, upstream, period) if upstream else own and own.version(period)
+                ):
                     stale.append(table.name)
         return stale
 
@@ -106,6 +127,31 @@ class LakeStatus:
         counts = {hour: snapshot.mark(OVERLAP, hour) for hour in self.committed_hours(hours) if snapshot}
         return {hour: count for hour, count in counts.items() if count}
 
+    def lost_files(self, hours: HourRange) -> dict[Period, list[str]]:
+        """The URLs of the data files that a table holds and storage does not. It lists every table's range."""
+
+        def lost_from(table: Table) -> list[tuple[str, str]]:
+            gone = missing_files(snapshot, snapshot.files(hours)) if (snapshot := table.open()) else set()
+            held = gone & table.refresh().log.files.keys() if gone else gone  # a run may have just replaced them
+            return [(period_of(key) or "", table.store.url_of(key)) for key in sorted(held)]
+
+        lost = defaultdict(list)
+        for period, url in chain.from_iterable(map_requests(lost_from, self.tables.values())):
+            lost[parse_period(period)].append(url)
+        return dict(lost)
+
+    def stray_notices(self, hours: HourRange) -> list[str]:
+        """Names the Parquet files that no hour takes in. Call it after `of_range`."""
+        archive, settings = self.context.archive, self.context.settings
+        keys = [key for key in archive.strays(everywhere=hours.last is None) if not is_skipped(key, settings)]
+        named = ", ".join(keys[:_MOST_NAMED]) + (", …" if len(keys) > _MOST_NAMED else "")
+        advice = "Move them to team_id=…/dt=YYYY-MM-DD/hr=HH/, or name them in skip_files."
+        return (
+            [f"Parquet files outside the archive's layout are not read ({len(keys):,}): {named}. {advice}"]
+            if keys
+            else []
+        )
+
     def only_waits(self, period: Period) -> bool:
         """True when all that a stale period needs is staged, and waits for other periods."""
         for key, reason in self.files_to_rewrite(period).items():
@@ -114,8 +160,8 @@ class LakeStatus:
         stale = self.stale_tables(period)
         for table in self.downstream:
             if table.name in stale and table.upstream not in stale:
-                name = table.staged_name(self.version(table.name, period), self.tables[table.upstream].snapshot, period)
-                if name not in self._staged(table.name):
+                own, upstream = self.tables[table.name].open(), self.tables[table.upstream].snapshot
+                if not own or table.staged_name(own, upstream, period) not in self._staged(table.name):
                     return False
         return True
 
@@ -124,6 +170,8 @@ class LakeStatus:
 
     def unread_files(self, status: HourStatus) -> list[StoredFile]:
         snapshot = self.context.events.open()
+        if snapshot and snapshot.was_edited(status.hour):
+            return status.listing.files
         if snapshot and was_built_from(snapshot.version(status.hour), status.listing.fingerprint):
             return []
         try:
@@ -139,7 +187,8 @@ class LakeStatus:
         rewrites = [key for period in periods for key in self.files_to_rewrite(period)]
         if rewrites:
             rewrites += [history_of(self.context).digest, *(str(history_of(self.context).tag(key)) for key in rewrites)]
-        marks = [snapshot.mark(FILES, part) for part in parts] if (snapshot := self.context.events.open()) else []
+        snapshots = filter(None, (table.open() for table in self.tables.values()))
+        marks = [files_mark(snapshot.files_of(part)) for snapshot in snapshots for part in parts]
         settings = digest_of(self.context.settings), *(table.digest for table in self.downstream)
         return f"{periods[0]}-{fingerprint([inputs, *versions, *marks, *rewrites, *settings]):010x}"
 

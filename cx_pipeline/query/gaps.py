@@ -92,7 +92,7 @@ class CoverageCheck:
             remarks = [] if status.hours else ["Neither the archive nor the lake has any hour in this range."]
             # Our own readers make up for a rewrite that is due.
             behind = [row for row in status.behind if not row.reason.startswith(REWRITE_DUE)]
-            self._compared.set_result(Coverage(behind, remarks))
+            self._compared.set_result(Coverage(behind, [*remarks, *status.notices]))
         except Exception as error:
             self._compared.set_exception(error)
 

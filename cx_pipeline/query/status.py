@@ -1,7 +1,7 @@
 """How far the lake is behind the archive."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from cx_pipeline.concurrency import map_requests
@@ -33,6 +33,7 @@ class Status:
     hours: list[StatusRow]
     """Those that have files or a commit."""
     stale_days: list[StatusRow]
+    notices: list[str]
 
     @property
     def rows(self) -> list[StatusRow]:
@@ -43,12 +44,14 @@ class Status:
         return [row for row in self.rows if row.state not in (State.BUILT, _WAITING)]
 
 
-def read_status(settings: Settings, hours: HourRange) -> Status:
+def read_status(settings: Settings, hours: HourRange, find_lost: bool = False) -> Status:
     lake_status, running = LakeStatus(RunContext(settings)), Hour.running()
     shown = HourRange(hours.first or settings.first_day.hours[0], hours.last)
     statuses = lake_status.of_range(shown)
     behind = [status for status in statuses if status.is_behind]
     unread = dict(zip((status.hour for status in behind), map_requests(lake_status.unread_files, behind), strict=True))
+
+    lost = lake_status.lost_files(shown) if find_lost else {}
 
     def row(status: HourStatus) -> StatusRow:
         state, reason = str(status.state), status.reason
@@ -65,4 +68,14 @@ def read_status(settings: Settings, hours: HourRange) -> Status:
         for day in sorted({status.hour.day for status in statuses})
         if (tables := lake_status.stale_tables(day))
     ]
-    return Status(shown, list(map(row, statuses)), stale_days)
+    rows = {one.period: one for one in (*map(row, statuses), *stale_days)}
+    for period, (url, *others) in lost.items():
+        gone = f"{url} and {len(others):,} more are gone" if others else f"{url} is gone"
+        reason = f"{gone}. Put it back, or restore what the source still has with `cx-pipeline run --force`"
+        rows[period] = replace(rows.get(period, StatusRow(period, "", "")), state=State.DAMAGED.value, reason=reason)
+    return Status(
+        shown,
+        [one for one in rows.values() if isinstance(one.period, Hour)],
+        [one for one in rows.values() if not isinstance(one.period, Hour)],
+        lake_status.stray_notices(shown),
+    )

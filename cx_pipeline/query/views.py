@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 import duckdb
 import pyarrow as pa
@@ -10,7 +11,7 @@ from cx_pipeline.archive.listing import COLUMNS
 from cx_pipeline.errors import LakeError, did_you_mean
 from cx_pipeline.events.ledger import Listing
 from cx_pipeline.fields.dialect.values import shown_column
-from cx_pipeline.hours import team_of
+from cx_pipeline.hours import have_plain_teams, partition_of, team_of
 from cx_pipeline.lake.read import Selection, select
 from cx_pipeline.lake.table import HOURLY
 from cx_pipeline.plain_text import sql_identifier, sql_string
@@ -99,18 +100,23 @@ class Views:
             all_types = {**types, **dict.fromkeys(partitions, "VARCHAR")}
             nulls = ", ".join(f"NULL::{dtype} AS {sql_identifier(name)}" for name, dtype in all_types.items())
             return f"(SELECT {nulls} LIMIT 0)"
-        paths = ", ".join(map(sql_string, self._paths(protocol, store, keys)))
         schema = ", ".join(
             f"{sql_string(name)}: {{name: {sql_string(name)}, type: {sql_string(dtype)}, default_value: NULL}}"
             for name, dtype in types.items()
         )
-        arguments = [
-            f"[{paths}]",
-            f"schema = MAP {{{schema}}}",
-            "hive_partitioning = true",
-            "hive_types_autocast = false",
-        ]
-        return f"read_parquet({', '.join([*arguments, *options])})"
+
+        def read(some: Sequence[str], *hive: str) -> str:
+            paths = ", ".join(map(sql_string, self._paths(protocol, store, some)))
+            return f"read_parquet({', '.join([f'[{paths}]', f'schema = MAP {{{schema}}}', *hive, *options])})"
+
+        if have_plain_teams(keys):
+            return read(keys, "hive_partitioning = true", "hive_types_autocast = false")
+        folders = " UNION ALL ".join(
+            f"SELECT *, {', '.join(f'{sql_string(values[name])} AS {name}' for name in partitions)} "
+            f"FROM {read(list(its), 'hive_partitioning = false')}"
+            for values, its in groupby(keys, partition_of)
+        )
+        return f"({folders})"
 
     def _paths(self, protocol: str, store: Store, keys: Sequence[str]) -> list[str]:
         if not store.url.startswith("s3://"):

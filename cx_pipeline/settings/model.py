@@ -52,7 +52,7 @@ class Settings(Section, frozen=True, kw_only=True):
     late_window: Duration = Duration(hours=26)
     debounce: Duration = Duration(seconds=30)
     max_silence: Duration = Duration(hours=2)
-    keep_replaced: Duration = Duration()
+    keep_replaced: Duration = Duration(hours=1)
     on_source_loss: Literal["retain", "mirror"] = "retain"
     skip_files: tuple[str, ...] = ()
 
@@ -88,8 +88,11 @@ class Settings(Section, frozen=True, kw_only=True):
 
     def _check_dagster_names(self) -> None:
         exports = [name for name, export in self.exports.items() if export.is_surely_hourly]
-        checks = {own.name: ["match_rate"] for own in self.classifiers} | {name: ["reject_rate"] for name in exports}
-        for name in (*checks, *(own.name for own in self.aggregates)):
+        checks = {own.name: ["match_rate", "fields_found"] for own in self.classifiers} | {
+            name: ["reject_rate"] for name in exports
+        }
+        checks |= {own.name: ["fields_found"] for own in self.aggregates}
+        for name in checks:
             check_hourly_name(name, checks)
         crawls = [crawl.name for crawl in self.crawls]
         for name in crawls:

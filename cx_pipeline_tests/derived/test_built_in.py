@@ -72,7 +72,10 @@ def test_field_usage_counts_the_same_in_a_column_and_in_overflow(any_site):
     assert usage.rows() == [
         (None, "data", "unparsed", "raw_data", 1, 5),
         (None, "data.c.l", "list<string>", "data__c__l", 1, 2),
-        *(("shop", f"data.c.{key}", kind, f"data__c__{key}", 1, size) for key, kind, size in sizes),
+        *(
+            ("shop", f"data.c.{key}", kind.replace("long", "double"), f"data__c__{key}", 1, size)
+            for key, kind, size in sizes
+        ),
         *(("shop", f"data.m.{key}", kind, "overflow", 1, size) for key, kind, size in sizes),
     ]
 

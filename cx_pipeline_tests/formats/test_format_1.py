@@ -77,7 +77,8 @@ def test_the_upgrade_rewrites_only_the_files_that_break_the_new_rules(site, stor
     before = files()
     assert "Left to rewrite: " in cli("status").out
     assert_upgraded(site, stored, cli)
-    assert sorted(uri.split("/")[-4] + uri.split("/")[-2] for uri in before & files()) == ["team_id=2hr=08"]
+    kept = [[name for name in pl.read_parquet_schema(uri) if name.startswith("data__")] for uri in before & files()]
+    assert sorted(kept) == [["data__n"], ["data__note"]]
     same = ["severity_by_application", "error_patterns", "daily_summary", "timings", "by_status", "numbers"]
     assert all_rows(site, same) == {table: stored[table] for table in same}
 

@@ -10,9 +10,8 @@ def test_fields(site, ask):
     site.build(LATER)
     assert [tuple(row.values()) for row in ask("fields")] == [
         ("data.by.*", "overflow", "long", ["cart"], HOUR, None, None, []),
-        ("data.s", "data__s", "double", ["shop"], LATER, 1, 0.25, ["long", "string"]),
-        ("data.s", "data__s__long", "long", ["cart", "shop"], HOUR, 2, 0.5, ["double", "string"]),
-        ("data.s", "data__s__string", "string", ["shop"], LATER, 1, 0.25, ["double", "long"]),
+        ("data.s", "data__s", "double", ["cart", "shop"], HOUR, 3, 0.75, ["string"]),
+        ("data.s", "data__s__string", "string", ["shop"], LATER, 1, 0.25, ["double"]),
         ('data["k.x"]', "data__k_x", "boolean", ["shop"], HOUR, 1, 0.25, []),
     ]
     for words, paths in {

@@ -47,7 +47,8 @@ class Site:
         self.configure()
 
     def configure(self, toml=""):
-        """Replaces all settings but the two locations."""
+        """Replaces all settings but the two locations. Replaced files go at once, unless the text says otherwise."""
+        toml = toml if "keep_replaced" in toml else f"keep_replaced = '0s'\n{toml}"
         Path("cx_pipeline.toml").write_text(f"source = '{self.source.url}'\nlake = '{self.lake.url}'\n{toml}")
         self.settings = cx.load_settings()
 
