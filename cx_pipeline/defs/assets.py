@@ -13,6 +13,7 @@ import dagster as dg
 from pydantic import Field
 
 from cx_pipeline.archive.listing import COLUMNS
+from cx_pipeline.defs.loaded import Loaded
 from cx_pipeline.defs.partitions import daily_partitions, hourly_partitions
 from cx_pipeline.defs.reporting import GLUE_CATALOG, Event, RunReport
 from cx_pipeline.defs.resources import PIPELINE, working
@@ -45,8 +46,8 @@ def raw_archive(settings: Settings) -> dg.AssetSpec:
     )
 
 
-def hourly_assets(settings: Settings, downstream: Sequence[DownstreamTable]) -> dg.AssetsDefinition:
-    tables: list[TableSpec[Any]] = [EVENTS_TABLE, *(table for table in downstream if not table.daily)]
+def hourly_assets(loaded: Loaded) -> dg.AssetsDefinition:
+    settings, tables = loaded.settings, _tables_of_step(loaded.tables, daily=False)
     freshness = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=3), warn_window=timedelta(minutes=90))
     specs = [_spec(EVENTS_TABLE, freshness_policy=freshness), *map(_spec, tables[1:])]
     if database := settings.catalog.glue_database:
@@ -59,14 +60,20 @@ def hourly_assets(settings: Settings, downstream: Sequence[DownstreamTable]) -> 
                 GLUE_CATALOG, deps=specs, description=description, group_name="catalog", kinds={"aws", "athena"}
             )
         )
-    return _step(tables, specs, hourly_partitions(settings), settings.hours_per_run)
+    return _step(loaded, tables, specs, hourly_partitions(settings), settings.hours_per_run)
 
 
-def daily_assets(settings: Settings, downstream: Sequence[DownstreamTable]) -> dg.AssetsDefinition:
-    tables = [table for table in downstream if table.daily]
+def daily_assets(loaded: Loaded) -> dg.AssetsDefinition:
+    tables = _tables_of_step(loaded.tables, daily=True)
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         hours_so_far = dg.TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True)
-    return _step(tables, [_spec(table, hours_so_far) for table in tables], daily_partitions(settings), _DAYS_PER_RUN)
+    specs = [_spec(table, hours_so_far) for table in tables]
+    return _step(loaded, tables, specs, daily_partitions(loaded.settings), _DAYS_PER_RUN)
+
+
+def _tables_of_step(downstream: Sequence[DownstreamTable], daily: bool) -> list[TableSpec[Any]]:
+    tables: list[TableSpec[Any]] = [EVENTS_TABLE, *downstream]
+    return [table for table in tables if table.daily == daily]
 
 
 def _spec(table: TableSpec[Any], mapping: dg.PartitionMapping | None = None, **options: Any) -> dg.AssetSpec:
@@ -82,21 +89,26 @@ def _spec(table: TableSpec[Any], mapping: dg.PartitionMapping | None = None, **o
 
 
 def _step(
-    tables: Sequence[TableSpec[Any]], specs: list[dg.AssetSpec], partitions: dg.PartitionsDefinition, per_run: int
+    loaded: Loaded,
+    tables: Sequence[TableSpec[Any]],
+    specs: list[dg.AssetSpec],
+    partitions: dg.PartitionsDefinition,
+    per_run: int,
 ) -> dg.AssetsDefinition:
     """It is named after its first table."""
 
     def build(context: dg.AssetExecutionContext, config: BuildConfig) -> Iterator[Event]:
         periods = list(map(parse_period, context.partition_keys))
-        selected = [table for table in tables if dg.AssetKey(table.name) in context.selected_asset_keys]
         with working(context) as run:
+            current = _tables_of_step(loaded.known_tables(run.settings), tables[0].daily)
+            selected = [table for table in current if dg.AssetKey(table.name) in context.selected_asset_keys]
             report = RunReport(context, run)
             for table, outcomes in build_periods(run, selected, periods, config.force):
                 yield from report.built(table, outcomes)
-            for table in tables:
+            for table in current:
                 if table not in selected:
                     yield from report.checked(table, periods)
-            if dg.AssetKey(GLUE_CATALOG) in context.selected_asset_keys:
+            if dg.AssetKey(GLUE_CATALOG) in context.selected_asset_keys and run.settings.catalog.glue_database:
                 yield from report.registered(periods)
             yield from report.end([spec.key for spec in specs])
 

@@ -42,7 +42,9 @@ def _asset(crawl: CrawlSettings) -> dg.AssetsDefinition:
         from cx_pipeline.crawler.crawl import run_crawl
 
         with working(context) as run:
-            tables = run_crawl(run.settings, crawl)
+            if (current := {one.name: one for one in run.settings.crawls}.get(crawl.name)) is None:
+                raise SettingsError(f"The settings no longer have the crawl {crawl.name}. Reload the definitions.")
+            tables = run_crawl(run.settings, current)
             raise_failures(changes := [found.change for found in tables if found.change])
         known = sum(found.is_known for found in tables)
         schemas = dg.MetadataValue.md("\n\n".join(map(_summary, tables[:_MOST_TABLES_SHOWN])))

@@ -26,7 +26,8 @@ def open_instance(home: Path | None) -> dg.DagsterInstance:
 
 class Executor:
     def __init__(self, settings: Settings, home: Path | None, force: bool) -> None:
-        self._repository = build_definitions(settings).get_repository_def()
+        # The command has planned its runs with these settings.
+        self._repository = build_definitions(settings, follow_edits=False).get_repository_def()
         self._instance = open_instance(home)
         self._force = force
 

@@ -1,4 +1,4 @@
-"""Turns work that is due into run requests: never twice at once, never too many, and not for ever if it fails.
+"""Turns work that is due into run requests: never twice at once, never too many, and ever less often if it fails.
 
 Dagster's run storage is the memory, so that cursors stay small and all who launch runs see each other's.
 """
@@ -21,7 +21,8 @@ RANGE_END_TAG = "dagster/asset_partition_range_end"
 WORK_TAG = "cx_pipeline/work"
 LANE_TAG = "cx_pipeline/lane"
 MOST_IN_FLIGHT = 8
-RETRY_DELAYS = (60, 240, 960, 3840, 15_360)
+RETRY_DELAYS = (60, 240, 960, 3840, 15_360, 86_400)
+"""The last one repeats."""
 
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
@@ -45,7 +46,6 @@ class Held(StrEnum):
     IN_FLIGHT = "already queued or running"
     NO_ROOM = "waiting for a free slot"
     BACKING_OFF = "waiting to be tried again"
-    GIVEN_UP = "given up until the files or the settings change"
     STAGED = "ready, and waiting for the other hours of a column that changes"
     FILLING = "still receiving files"
     STANDING = "older than catch_up, left to backfills"
@@ -70,19 +70,16 @@ class Requests:
         if self._used[lane] >= MOST_IN_FLIGHT:
             return self.hold(Held.NO_ROOM)
         work = work_id()
-        earlier = self._instance.get_run_records(dg.RunsFilter(tags={WORK_TAG: work}), limit=len(RETRY_DELAYS) + 1)
-        if len(earlier) > len(RETRY_DELAYS):
-            return self.hold(Held.GIVEN_UP)
+        earlier = self._instance.get_run_records(dg.RunsFilter(tags={WORK_TAG: work}), limit=len(RETRY_DELAYS))
         if earlier and time.time() < earlier[0].update_timestamp.timestamp() + RETRY_DELAYS[len(earlier) - 1]:
             return self.hold(Held.BACKING_OFF)
         self._used[lane] += 1
         self._in_flight.add((first, last))
         tags = {WORK_TAG: work, LANE_TAG: lane.value, "dagster/priority": "1" if lane is Lane.HISTORY else "2"}
         tags |= {} if first == last else {RANGE_START_TAG: first, RANGE_END_TAG: last}
-        # Even a failed run uses up its key, so the key counts the tries.
-        self.made.append(
-            dg.RunRequest(f"{work}-{len(earlier)}", partition_key=first if first == last else None, tags=tags)
-        )
+        # Even a failed run uses up its key, so the key names the try before it.
+        key = f"{work}-{earlier[0].dagster_run.run_id if earlier else 0}"
+        self.made.append(dg.RunRequest(key, partition_key=first if first == last else None, tags=tags))
         return None
 
     def hold(self, reason: Held) -> Held:

@@ -1,13 +1,13 @@
 """The resource that gives each run and tick its view of the lake, and the two that say how S3 is reached."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import dagster as dg
 from dagster_aws.s3 import S3Resource
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from pydantic import Field
 
 from cx_pipeline.errors import CxError
@@ -33,16 +33,22 @@ class _LazyS3Resource(S3Resource):
         return self
 
 
-def build_resources(settings: Settings) -> dict[str, object]:
+def build_resources(loaded: Settings, load: Callable[[], Settings]) -> dict[str, object]:
     @dg.resource(
         required_resource_keys={_SOURCE_S3, _LAKE_S3},
-        description="The tables and listings that one run or tick has opened, reached through the two S3 resources.",
+        description="The settings, tables and listings of one run or tick, reached through the two S3 resources.",
     )
     def run_context(init: dg.InitResourceContext) -> RunContext:
         given: Mapping[str, Any] = init.resources.original_resource_dict
-        return RunContext(replace(settings, source_s3=_options(given[_SOURCE_S3]), lake_s3=_options(given[_LAKE_S3])))
+        try:
+            now = load()
+        except CxError as error:
+            raise dg.DagsterError(str(error)) from None  # any other kind is shown as "Error executing resource_fn"
+        source_s3 = _options(given[_SOURCE_S3], loaded.source_s3, now.source_s3)
+        lake_s3 = _options(given[_LAKE_S3], loaded.lake_s3, now.lake_s3)
+        return RunContext(replace(now, source_s3=source_s3, lake_s3=lake_s3))
 
-    return {PIPELINE: run_context, _SOURCE_S3: _resource(settings.source_s3), _LAKE_S3: _resource(settings.lake_s3)}
+    return {PIPELINE: run_context, _SOURCE_S3: _resource(loaded.source_s3), _LAKE_S3: _resource(loaded.lake_s3)}
 
 
 @contextmanager
@@ -70,10 +76,11 @@ def _resource(connection: S3Connection) -> S3Resource:
     )
 
 
-def _options(resource: S3Resource) -> S3ClientOptions:
+def _options(resource: S3Resource, loaded: S3Connection, now: S3Connection) -> S3ClientOptions:
+    """The resource decides. What it only took from the loaded settings follows their edits."""
     if resource.aws_access_key_id or resource.aws_secret_access_key or resource.aws_session_token:
         raise dg.Failure("Keys in a run's configuration are stored and shown. Use a profile or the AWS environment.")
-    return S3ClientOptions(
+    options = S3ClientOptions(
         profile=resource.profile_name,
         endpoint_url=resource.endpoint_url,
         region=resource.region_name,
@@ -82,3 +89,5 @@ def _options(resource: S3Resource) -> S3ClientOptions:
         verify=resource.verify,
         max_attempts=resource.max_attempts,
     )
+    taken = [name for name, value in asdict(loaded).items() if getattr(options, name) == value]
+    return replace(options, **{name: getattr(now, name) for name in taken})

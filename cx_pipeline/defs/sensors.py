@@ -1,53 +1,42 @@
 """The sensors and the schedule. They compare listings with the lake's versions, never with times or key order."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import dagster as dg
 
-from cx_pipeline.defs.requests import DAILY_JOB, HOURLY_JOB, Held, Lane, Requests
+from cx_pipeline.defs.loaded import Loaded
+from cx_pipeline.defs.requests import DAILY_JOB, HOURLY_JOB, Lane, Requests
 from cx_pipeline.defs.resources import PIPELINE, working
 from cx_pipeline.defs.tick import Tick
-from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.errors import NoArchiveError
-from cx_pipeline.hours import Day, Hour
-from cx_pipeline.pipeline.status import HourStatus, LakeStatus, State
-from cx_pipeline.run_context import EVENTS
+from cx_pipeline.hours import Hour
+from cx_pipeline.pipeline.status import LakeStatus, State
 
 _TICK_SECONDS = 60
 
 
 def new_partitions(tick: Tick) -> dg.SensorResult:
-    """Requests each hour that has files and was never built, newest first, if a file arrived within `catch_up`."""
-    earliest = time.time() - tick.settings.catch_up.total_seconds()
-
-    def is_new(status: HourStatus) -> bool:
-        if tick.lake.version(EVENTS, status.hour):
-            return False
-        if not any(file.modified >= earliest for file in status.listing.files):
-            tick.requests.hold(Held.STANDING)
-            return False
-        return True
-
-    tick.request_changed_files(tick.settings.first_day.hours[0], is_new)
+    """Requests each hour that was never built, newest first, if it has failed or a file arrived within `catch_up`."""
+    tick.request_hours(tick.settings.first_day.hours[0], built=False)
     return tick.result("No new hour has files.")
 
 
 def late_files(tick: Tick) -> dg.SensorResult:
-    """Requests each built hour whose settings or files changed: within `late_window` at once, older files in turn."""
+    """Requests each built hour that has failed, or whose settings or files changed. Older files are listed in turn."""
     if built := tick.lake.committed_hours(tick.partitions):
-        tick.request_changed_files(built[0], lambda status: bool(tick.lake.version(EVENTS, status.hour)))
+        tick.request_hours(built[0], built=True)
         tick.request_stale_tables(daily=False)
     return tick.result("No built hour that was looked at has changed.")
 
 
 def changed_days(tick: Tick) -> dg.SensorResult:
-    """Requests each day whose daily tables are behind any of its hours, however old."""
+    """Requests each day that has failed, or whose daily tables are behind any of its hours, however old."""
     tick.request_stale_tables(daily=True)
+    tick.request_failed_days()
     return tick.result("Every day is current.")
 
 
-def build_sensors(first_day: Day, tables: Sequence[DownstreamTable]) -> list[dg.SensorDefinition]:
+def build_sensors(loaded: Loaded) -> list[dg.SensorDefinition]:
     def sensor(look: Callable[[Tick], dg.SensorResult], job: str) -> dg.SensorDefinition:
         @dg.sensor(
             name=look.__name__,
@@ -60,7 +49,7 @@ def build_sensors(first_day: Day, tables: Sequence[DownstreamTable]) -> list[dg.
         def evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
             with working(context) as run:
                 try:
-                    return look(Tick(context, LakeStatus(run, tables), first_day))
+                    return look(Tick(context, run, loaded))
                 except NoArchiveError as error:  # a new bucket, before its first file
                     return dg.SensorResult(skip_reason=str(error))
 
@@ -69,7 +58,7 @@ def build_sensors(first_day: Day, tables: Sequence[DownstreamTable]) -> list[dg.
     return [sensor(new_partitions, HOURLY_JOB), sensor(late_files, HOURLY_JOB), sensor(changed_days, DAILY_JOB)]
 
 
-def hourly_schedule(tables: Sequence[DownstreamTable]) -> dg.ScheduleDefinition:
+def hourly_schedule(loaded: Loaded) -> dg.ScheduleDefinition:
     """Dagster's own schedule for a partitioned job would request the running hour."""
 
     @dg.schedule(
@@ -83,7 +72,7 @@ def hourly_schedule(tables: Sequence[DownstreamTable]) -> dg.ScheduleDefinition:
     def hourly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         hour = Hour.containing(context.scheduled_execution_time) + -1
         with working(context) as run:
-            lake = LakeStatus(run, tables)
+            lake = LakeStatus(run, loaded.known_tables(run.settings))
             status = lake.of_hour(hour, run.source_files(hour))
             if status.state is State.BUILT:
                 return dg.SkipReason(f"{hour} is already built.")

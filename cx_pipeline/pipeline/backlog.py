@@ -1,12 +1,13 @@
 """Which hours and days of a range need a run, and how they are shared among runs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 
 from cx_pipeline.concurrency import map_requests
 from cx_pipeline.errors import CxError, UsageError
+from cx_pipeline.events.ledger import failed_hours
 from cx_pipeline.hours import Day, Hour, HourRange, Period, parse_period
 from cx_pipeline.lake.cleanup import finish_cleanups
 from cx_pipeline.lake.table import LEDGERS
@@ -75,7 +76,7 @@ def follow_up(settings: Settings, hours: HourRange) -> Backlog:
 
 
 def find_backlog(settings: Settings, hours: HourRange, force: bool) -> Backlog:
-    """Built and empty hours need no run, unless `force` is set. What they need besides is done here."""
+    """Built and empty hours need a run only with `force`, or to turn green. What they need besides is done here."""
     first, running = settings.first_day.hours[0], Hour.running()
     if hours.first and hours.first > running:
         raise UsageError(f"{hours.first} has not begun: it is {running} in UTC. Choose an earlier hour.")
@@ -86,9 +87,11 @@ def find_backlog(settings: Settings, hours: HourRange, force: bool) -> Backlog:
     lake = LakeStatus(context)
     statuses = lake.of_range(hours)
     runnable = [status for status in statuses if first <= status.hour <= running]
-    due = {
-        status.hour: sum(file.size for file in status.listing.files) for status in runnable if force or status.is_behind
-    }
+    sizes = {status.hour: sum(file.size for file in status.listing.files) for status in runnable}
+    behind = {status.hour for status in runnable if force or status.is_behind}
+    failed = {hour for hour in failed_hours(context.events) if hour in hours and first <= hour <= running}
+    due = {hour: sizes.get(hour, 0) for hour in sorted(behind | failed)}
+    built = frozenset(sizes.keys() - due.keys())
     notices = []
     if early := sum(status.hour < first for status in statuses):
         notices.append(f"Hours before the setting start = {settings.first_day} are left out: {early:,}.")
@@ -98,11 +101,10 @@ def find_backlog(settings: Settings, hours: HourRange, force: bool) -> Backlog:
         notices.append(f"The range holds no files in {context.archive.store.url}.")
         if context.events.open() is None:  # one empty hour makes the tables
             build_hour(settings, min(hours.last or running, running))
-    if len(due) < len(runnable) or not due:  # a build cleans up after itself
+    if built or not due:  # a build cleans up after itself
         map_requests(lambda table: finish_cleanups(table, hours, settings.keep_replaced), lake.tables.values())
     days = {day for day in {status.hour.day for status in runnable} if lake.stale_tables(day)}
     days |= {hour.day for hour in due}
-    built = frozenset(status.hour for status in runnable if status.hour not in due)
     return Backlog(due, built, sorted(days), notices)
 
 
@@ -110,9 +112,13 @@ def first_day_with_data(settings: Settings) -> Day | None:
     """In the source or in the lake, which may outlive it. None when there is no such day, or storage cannot tell."""
     context, earliest = RunContext(settings), settings.first_day
     with suppress(CxError):
-        ledgers = context.events.store.files(LEDGERS, after=f"{LEDGERS}/{earliest}")
-        days: Sequence[Day] = [day for day in context.archive.days() if day >= earliest]
-        if ledger := next(ledgers, None):
-            days = [*days, parse_period(ledger.key.split("/")[1]).hours[0].day]
-        return min(days, default=None)
+        days = [*context.archive.days(), *islice(_days_with_ledgers(context, earliest), 1)]
+        days += [hour.day for hour in failed_hours(context.events)]  # to turn green, an hour needs its partition
+        return min((day for day in days if day >= earliest), default=None)
     return None
+
+
+def _days_with_ledgers(context: RunContext, earliest: Day) -> Iterator[Day]:
+    for file in context.events.store.files(LEDGERS, after=f"{LEDGERS}/{earliest}"):
+        with suppress(UsageError):  # a stray file
+            yield parse_period(file.key.split("/")[1]).hours[0].day

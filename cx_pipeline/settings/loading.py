@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,9 @@ _FOREVER = timedelta(days=36_500)
 
 PathLike = str | os.PathLike[str]
 
+_loaders: dict[str, Callable[[], Settings]] = {}
+"""By digest. Settings are plain values, so where they came from is kept beside them."""
+
 
 def load_settings(
     path: PathLike | None = None, *, source: PathLike | None = None, lake: PathLike | None = None
@@ -41,9 +45,18 @@ def load_settings(
         raise SettingsError(str(error)) from None
     named = path or os.environ.get("CX_CONFIG")
     file = Path(named or SETTINGS_FILE).expanduser()
-    if named or file.exists():
-        return _convert(_read(file) | overrides, file.absolute().parent, f"{file}: ")
-    return _convert(overrides, Path.cwd(), "") if overrides else demo_settings(Path(DEMO_FOLDER))
+    if has_file := bool(named or file.exists()):
+        settings = _convert(_read(file) | overrides, file.absolute().parent, f"{file}: ")
+    else:
+        settings = _convert(overrides, Path.cwd(), "") if overrides else demo_settings(Path(DEMO_FOLDER))
+    # The file is named, so that losing it is an error and not a change to the demo's settings.
+    _loaders[settings.digest()] = partial(load_settings, file.absolute() if has_file else None, **overrides)
+    return settings
+
+
+def loader_of(settings: Settings) -> Callable[[], Settings]:
+    """Loads the settings again from where they came. Those that were made or changed in Python stay as they are."""
+    return _loaders.get(settings.digest(), lambda: settings)
 
 
 def demo_settings(folder: Path) -> Settings:

@@ -11,6 +11,7 @@ from cx_pipeline.archive.listing import Archive
 from cx_pipeline.defs import build_definitions, requests
 from cx_pipeline.defs import tick as ticks
 from cx_pipeline.hours import Hour, parse_hour
+from cx_pipeline.storage.s3 import S3Store
 from cx_pipeline_tests.support.archives import HOUR, numbered
 from cx_pipeline_tests.support.runs import tick
 
@@ -150,6 +151,25 @@ def test_a_tick_that_runs_out_of_time_goes_on_later_and_still_sees_the_newest_ho
     assert (later[0], found + later[1:]) == (ago(1), hours)
 
 
+def test_the_deadline_is_checked_between_the_pages_of_a_slow_listing(s3_site, proxy, instance, monkeypatch):
+    def slowly(request):
+        """Each page takes 25 seconds by the clock below."""
+        if "team_id=1/" in request.path:
+            pages.append(request)
+
+    for name in "abcdef":
+        s3_site.put(name, numbered([1]), hour=ago(1))
+    s3_site.configure('debounce = "0s"')
+    definitions, pages, listing = build_definitions(s3_site.settings), [], S3Store._pages
+    monkeypatch.setattr(S3Store, "_pages", lambda *given, **options: listing(*given, MaxKeys=1, **options))
+    monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 25 * len(pages))
+    proxy.fault_for = slowly
+    result = tick(definitions, "new_partitions", instance)
+    assert (len(pages), result.run_requests) == (2, [])
+    proxy.fault_for = lambda request: None
+    assert len(tick(definitions, "new_partitions", instance, result.cursor).run_requests) == 1
+
+
 def test_new_settings_make_all_of_history_stale_at_once(site, daemon):
     hours = ["2026-03-28T08", "2025-03-28T08"]
     for hour in hours:
@@ -162,14 +182,20 @@ def test_new_settings_make_all_of_history_stale_at_once(site, daemon):
     assert daemon.tick("late_files") == hours[1:]
 
 
-def test_a_failed_hour_backs_off_gives_up_and_is_tried_again_when_its_files_change(site, daemon, clock):
+def test_a_failed_hour_backs_off_to_daily_and_is_tried_at_once_after_any_change(site, daemon, clock):
+    def tries_after(seconds):
+        clock(seconds)  # the runs keep their true times, so the seconds add up
+        return len(daemon.tick("new_partitions", dg.DagsterRunStatus.FAILURE))
+
     site.put("a", b"cut", age=SETTLED)
-    failed = dg.DagsterRunStatus.FAILURE
-    assert (daemon.tick("new_partitions", failed), daemon.tick("new_partitions", failed)) == ([HOUR], [])
+    assert (tries_after(0), tries_after(0)) == (1, 0)
     assert "waiting to be tried again" in daemon.last.skip_message
-    clock(DAY)
-    assert [len(daemon.tick("new_partitions", failed)) for _ in range(7)] == [1] * 5 + [0] * 2
-    assert "given up" in daemon.last.skip_message
+    assert [tries_after(seconds) for seconds in (DAY / 2, 0, 0, 0, 0, 0)] == [1, 1, 1, 1, 1, 0]
+    assert [tries_after(seconds) for seconds in (DAY / 2, 0, 0)] == [1, 1, 1]
+    clock(-DAY)
+    assert tries_after(0) == 0
+    site.configure('max_silence = "3h"')
+    assert (tries_after(0), tries_after(0)) == (1, 0)
     site.put("a", numbered([1]), age=SETTLED)
     assert daemon.tick("new_partitions") == [HOUR]
 

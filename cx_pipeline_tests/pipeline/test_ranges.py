@@ -8,7 +8,6 @@ import sys
 import dagster as dg
 import msgspec
 import pytest
-from dagster._core.storage.partition_status_cache import get_and_update_asset_status_cache_value
 from deltalake import DeltaTable
 
 from cx_pipeline.defs import build_definitions
@@ -23,7 +22,7 @@ from cx_pipeline.run_context import RunContext
 from cx_pipeline_tests.events.test_recovery import KILLED_BUILD, once_before, race
 from cx_pipeline_tests.support.archives import event, numbered
 from cx_pipeline_tests.support.proxy import Fault
-from cx_pipeline_tests.support.runs import materializations, run_range
+from cx_pipeline_tests.support.runs import colours, materializations, run_range
 from cx_pipeline_tests.support.values import stray_files
 
 HOURS = [f"2026-03-28T{n:02}" for n in range(6)]
@@ -52,14 +51,6 @@ def assert_whole(site):
     assert site.numbers() == list(range(len(HOURS)))
     assert site.read("severity_by_application")["events"].to_list() == [1] * len(HOURS)
     assert stray_files(site) == []
-
-
-def colours(site, instance, table):
-    """The hours that the UI shows green, and those that it shows red."""
-    partitions = hourly_partitions(site.settings)
-    status = get_and_update_asset_status_cache_value(instance, dg.AssetKey(table), partitions)
-    subsets = status.deserialize_materialized_partition_subsets, status.deserialize_failed_partition_subsets
-    return [sorted(str(parse_hour(key)) for key in subset(partitions).get_partition_keys()) for subset in subsets]
 
 
 def test_one_bad_hour_turns_only_itself_red_in_every_table(site):

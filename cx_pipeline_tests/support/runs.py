@@ -1,8 +1,10 @@
 """Dagster runs and ticks, in this process."""
 
 import dagster as dg
+from dagster._core.storage.partition_status_cache import get_and_update_asset_status_cache_value
 
 from cx_pipeline.defs import build_definitions
+from cx_pipeline.defs.partitions import hourly_partitions
 from cx_pipeline.defs.requests import RANGE_END_TAG, RANGE_START_TAG
 from cx_pipeline.hours import parse_hour
 
@@ -22,3 +24,19 @@ def materializations(result, asset):
 def tick(definitions, name, instance, cursor=None):
     with dg.build_sensor_context(instance, cursor, definitions=definitions, resources=definitions.resources) as context:
         return definitions.resolve_sensor_def(name).evaluate_tick(context)
+
+
+def run_requested(definitions, name, instance, cursor=None):
+    """The results of the hourly runs that one tick asks for."""
+    job, requests = definitions.resolve_job_def("build_hour"), tick(definitions, name, instance, cursor).run_requests
+    return [
+        job.execute_in_process(partition_key=one.partition_key, tags=one.tags, instance=instance) for one in requests
+    ]
+
+
+def colours(site, instance, table):
+    """The hours that the UI shows green, and those that it shows red."""
+    partitions = hourly_partitions(site.settings)
+    status = get_and_update_asset_status_cache_value(instance, dg.AssetKey(table), partitions)
+    subsets = status.deserialize_materialized_partition_subsets, status.deserialize_failed_partition_subsets
+    return [sorted(str(parse_hour(key)) for key in subset(partitions).get_partition_keys()) for subset in subsets]
