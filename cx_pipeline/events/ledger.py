@@ -109,7 +109,9 @@ def failed_hours(events: Table) -> set[Hour]:
     hours = set()
     for file in events.store.files(_FAILURES):
         with suppress(UsageError):  # a stray file
-            hours.add(parse_hour(file.key.removeprefix(f"{_FAILURES}/")))
+            hour = parse_hour(name := file.key.removeprefix(f"{_FAILURES}/"))
+            if name == str(hour):
+                hours.add(hour)
     return hours
 
 

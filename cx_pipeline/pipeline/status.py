@@ -141,7 +141,7 @@ class LakeStatus:
         return dict(lost)
 
     def stray_notices(self, hours: HourRange) -> list[str]:
-        """Names the Parquet files that no hour takes in. Call it after `of_range`."""
+        """Names the Parquet files that no hour takes in. Call it after the range was listed."""
         archive, settings = self.context.archive, self.context.settings
         keys = [key for key in archive.strays(everywhere=hours.last is None) if not is_skipped(key, settings)]
         named = ", ".join(keys[:_MOST_NAMED]) + (", …" if len(keys) > _MOST_NAMED else "")
