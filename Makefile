@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 export DAGSTER_HOME ?= $(CURDIR)/.dagster
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: demo ui test test-daemon test-install test-athena test-cluster lint bench
+.PHONY: demo ui test test-daemon test-install test-floors test-athena test-cluster lint bench
 
 demo: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
 	$(BIN)/cx-pipeline demo
@@ -22,6 +22,9 @@ test-daemon: .venv/.installed-dev
 
 test-install: .venv/.installed-dev
 	$(BIN)/pytest -m install
+
+test-floors: .venv/.installed-dev
+	$(BIN)/pytest -m floors
 
 # These two install their servers from conda-forge into .tools, and need micromamba.
 test-athena: .venv/.installed-dev

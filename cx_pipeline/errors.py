@@ -28,6 +28,14 @@ class FileVanishedError(StorageError):
     """A file was deleted or replaced after it was listed. Listing again usually cures it."""
 
 
+class FileRefusedError(StorageError):
+    """The store works, and will not give this file: it is denied, or in cold storage."""
+
+
+class CredentialsError(StorageError):
+    """There are no credentials, or the server does not accept them."""
+
+
 class NoArchiveError(StorageError):
     """The source can be listed, and holds no archive."""
 

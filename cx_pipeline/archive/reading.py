@@ -1,5 +1,7 @@
 """Streams the three columns of archive files in batches of bounded size."""
 
+import errno
+import os
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,7 +16,7 @@ import pyarrow.parquet as pq
 
 from cx_pipeline.archive.listing import COLUMNS
 from cx_pipeline.concurrency import REQUESTS_AT_ONCE
-from cx_pipeline.errors import FileVanishedError, StorageError, UnreadableFileError
+from cx_pipeline.errors import FileRefusedError, FileVanishedError, StorageError, UnreadableFileError
 from cx_pipeline.hours import team_of
 from cx_pipeline.storage import Store, StoredFile
 from cx_pipeline.storage.parquet_columns import local_columns
@@ -25,6 +27,7 @@ _CHUNK_ROWS = 8192
 _FIRST_CHUNK_ROWS = 512
 _FETCH_AHEAD_BYTES = 256 << 20
 _FETCH_AHEAD_FILES = 4 * REQUESTS_AT_ONCE
+_FAULTS_OF_THE_MACHINE = errno.errorcode.keys() - {errno.EACCES, errno.EINVAL}  # a bad offset in a footer gives EINVAL
 
 
 class Batch(NamedTuple):
@@ -112,20 +115,26 @@ class ArchiveReader:
 
     @contextmanager
     def _explained(self, file: StoredFile) -> Iterator[None]:
+        """Only the file's own faults are blamed on it. Skipping it for any other would lose good events."""
+        url = self._store.url_of(file.key)
         way_out = f'Mend the cause, or go on without the file by adding "{file.key}" to skip_files.'
         try:
             yield
-        except FileVanishedError:
-            raise
         except FileNotFoundError:
-            raise FileVanishedError(f"{self._store.url_of(file.key)} was deleted while it was read.") from None
-        except StorageError as error:
+            raise FileVanishedError(f"{url} was deleted while it was read.") from None
+        except FileRefusedError as error:
             raise UnreadableFileError(f"{error} {way_out}") from None
         except (pa.ArrowException, OSError) as error:
+            number = errno.ENOMEM if isinstance(error, MemoryError) else getattr(error, "errno", None)
+            if number in _FAULTS_OF_THE_MACHINE:
+                raise StorageError(
+                    f"This machine failed while it read {url}: {os.strerror(number)}. "
+                    "Check its memory, its disks and the temporary folder (TMPDIR), and run again."
+                ) from None
             cause = str(error).strip().rstrip(".")
             if "magic bytes" in cause or "file size is" in cause:
                 cause = "it is cut off, or is not Parquet"
-            raise UnreadableFileError(f"Cannot read {self._store.url_of(file.key)}: {cause}. {way_out}") from None
+            raise UnreadableFileError(f"Cannot read {url}: {cause}. {way_out}") from None
 
 
 def _chunk_rows(rows: int, size: int) -> int:

@@ -47,6 +47,11 @@ def locate(location: Store) -> Archive:
     return Archive.find(found[0])
 
 
+def other_archives(archive: Archive, around: Store) -> list[str]:
+    """Coralogix writes each user-defined dataset as an archive of its own, in the same bucket."""
+    return [store.url for store in _archives_below(around) if store.url != archive.store.url]
+
+
 def _archives_below(location: Store) -> list[Store]:
     """Nearest first. Hidden and partition folders are not entered, and the tables of a lake are no archives."""
     found, waiting = [], deque([location])
@@ -60,8 +65,7 @@ def _archives_below(location: Store) -> list[Store]:
                 continue
             if any(name.startswith("team_id=") for name in folders):
                 found.append(store)
-            else:
-                waiting += (store.child(name) for name in folders if name[:1] not in "._" and "=" not in name)
+            waiting += (store.child(name) for name in folders if name[:1] not in "._" and "=" not in name)
     return found
 
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from typing import Any, Self
 
 from botocore.exceptions import ClientError, NoRegionError
+from msgspec.structs import replace
 from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_random_exponential
 
 from cx_pipeline.errors import CxError, SettingsError
+from cx_pipeline.settings.catalog import CatalogSettings
 from cx_pipeline.settings.section import S3Connection
+from cx_pipeline.storage import open_store
 from cx_pipeline.storage.aws import client_config, explained_aws_errors, open_session
 
 _REFUSALS = ("InvalidInputException", "ResourceNumberLimitExceededException", "ValidationException")
@@ -68,6 +71,14 @@ class GlueDatabase:
             session = open_session(connection)
             self.client: Any = session.client("glue", endpoint_url=connection.endpoint_url, config=client_config())
         self._errors = self.client.exceptions
+
+    @classmethod
+    def beside(cls, name: str, catalog: CatalogSettings, location: str, bucket: S3Connection) -> Self:
+        """In the region of the bucket at `location`, unless the settings name one."""
+        connection = catalog.connection(bucket)
+        if connection.region is None and bucket.endpoint_url is None:
+            connection = replace(connection, region=open_store(location, bucket).region())
+        return cls(name, connection)
 
     def table(self, name: str) -> Entry | None:
         with self._explained("read", name), suppress(self._errors.EntityNotFoundException):

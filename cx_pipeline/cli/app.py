@@ -2,11 +2,13 @@
 
 import io
 import sys
+from contextlib import nullcontext
 
 import typer
 
 from cx_pipeline.cli import catalog, crawl, demo, fields, find, grok, init, partition, report, run, sql, status
 from cx_pipeline.cli.output import notice
+from cx_pipeline.cli.signals import ending_on_signals
 from cx_pipeline.collector import quick_process
 from cx_pipeline.errors import CxError
 
@@ -35,8 +37,11 @@ def main() -> None:
     quick_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # What `partition` has read from a stream cannot be read again, so on a signal it finishes its files.
+    reads_a_stream = sys.argv[1:2] == ["partition"] and "--draft" not in sys.argv
     try:
-        app(prog_name="cx-pipeline")
+        with nullcontext() if reads_a_stream else ending_on_signals():
+            app(prog_name="cx-pipeline")
     except CxError as error:
         notice(f"Error: {error}")
         sys.exit(1)

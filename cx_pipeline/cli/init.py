@@ -1,7 +1,6 @@
 """`cx-pipeline init`."""
 
 import os
-import secrets
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 from rich.filesize import decimal as readable_size
 
 from cx_pipeline.cli.options import ConfigOption, LakeOption
+from cx_pipeline.cli.output import notice
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.plain_text import for_terminal
 from cx_pipeline.settings.loading import DEFAULT_LAKE, SETTINGS_FILE
@@ -31,13 +31,14 @@ def init(
     file = Path(config or os.environ.get("CX_CONFIG") or SETTINGS_FILE).expanduser().resolve()
     if file.exists() and not force:
         raise SettingsError(f"{file} exists already. Edit it, or replace it with --force.")
-    from cx_pipeline.archive.survey import locate, survey
+    from cx_pipeline.archive.survey import locate, other_archives, survey
     from cx_pipeline.run_context import RunContext
 
     lake = lake or os.environ.get("CX_LAKE")
     try:
         source_s3 = S3Connection(profile=profile, endpoint_url=endpoint_url)
-        archive = locate(open_store(Location.resolve(url, Path.cwd()), source_s3))
+        given = Location.resolve(url, Path.cwd())
+        archive = locate(open_store(given, source_s3))
         found = survey(archive)
         settings = Settings(
             source=Location(archive.store.url),
@@ -50,11 +51,13 @@ def init(
     except ValueError as error:
         raise SettingsError(f"{str(error).rstrip('.')}.") from None
     context = RunContext(settings)
+    context.lake.check_store()  # also of a lake that exists
     context.claim_lake()
-    probe = f"_probe-{secrets.token_hex(4)}"
-    context.lake.store.write(probe, b"")
-    context.lake.store.read(probe)
-    context.lake.store.delete([probe])
+    around = open_store("/".join(given.split("/")[:3]) if given.is_s3 else given, source_s3)
+    for other in other_archives(archive, around):
+        notice(f"Warning: {other} is another archive, and is not read. Give it a settings file and a lake of its own.")
+    for rule in context.lake.store.harmful_rules():
+        notice(f"Warning: {rule}")
     open_store(str(file.parent)).write(file.name, settings_text(settings, file.parent).encode())
 
     about = "about " if found.estimated else ""

@@ -11,6 +11,7 @@ import typer
 
 from cx_pipeline.cli.options import Format, FormatOption, Hours, RequiredSettings, with_shared_options
 from cx_pipeline.cli.output import notice, print_rows
+from cx_pipeline.cli.signals import before_ending
 from cx_pipeline.hours import Hour, HourRange, Period
 from cx_pipeline.settings.model import Settings
 
@@ -110,7 +111,7 @@ def _one_pass(
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Building", total=len(hours) + len(days))
-        with Workers(settings, processes, force, verbose) as workers:
+        with before_ending(progress.stop), Workers(settings, processes, force, verbose) as workers:
             for outcome in (outcome for ranges in stages for outcome in workers.run(ranges)):
                 progress.advance(task)
                 yield outcome

@@ -18,6 +18,7 @@ PLAN_TRIES = 12
 
 _NOT_FOUND = re.compile(r"No such file or directory|404 Not Found|NoSuchKey|Object at location .* not found")
 _BROKEN_PARQUET = re.compile(r"parquet: |File out of specification")
+_REFUSED = re.compile(r"400 Bad Request|401 Unauthorized|403 Forbidden")
 _FULL = "No space left on device"
 _log = logging.getLogger(__name__)
 
@@ -55,6 +56,10 @@ def explained_engine_errors(url: str) -> Iterator[None]:
             raise FileVanishedError(f"A file of {url} is gone: {cause}.") from None
         if _FULL in cause:
             raise StorageError(f"Cannot write {url}: {_FULL}. Free some space and run again.") from None
+        if _REFUSED.search(cause):  # the answer to a HEAD has no body, so it gives no reason
+            raise StorageError(
+                f"Cannot use {url}: {cause}. The credentials may have expired, or lack access. Check them."
+            ) from None
         if not isinstance(error, pl.exceptions.ComputeError):
             raise StorageError(f"Cannot use {url}: {cause}.") from None
         if _BROKEN_PARQUET.search(cause):

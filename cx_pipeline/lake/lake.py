@@ -1,5 +1,6 @@
 """The lake's folder: its tables, and its record of the source it was built from."""
 
+import secrets
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -58,4 +59,20 @@ class Lake:
         return None
 
     def write_record(self, record: LakeRecord) -> None:
+        """The first write to a lake, so the store is put to the test here."""
+        self.check_store()
         self.store.write(_RECORD, msgspec.json.encode(record))
+
+    def check_store(self) -> None:
+        """Refuses a store that would let two runs make the same commit, so that one of them is lost."""
+        probe = f"_probe-{secrets.token_hex(8)}"
+        self.store.write_new(probe, b"first")
+        try:
+            is_safe = not self.store.write_new(probe, b"second") and self.store.read(probe) == b"first"
+        finally:
+            self.store.delete([probe])
+        if not is_safe:
+            raise LakeError(
+                f"The server of {self.store.url} ignores If-None-Match, so runs side by side would lose hours. "
+                "Put the lake on a server with conditional writes, such as AWS S3, or in a local folder."
+            )

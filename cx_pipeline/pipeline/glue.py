@@ -53,8 +53,8 @@ def sync_catalog(
     raw, *others = _entries(context, hours, teams)
     if not any(entry.is_on_s3 for entry in (raw, *others)):
         raise SettingsError("Athena reads only S3, and both the source and the lake are local. Put them in a bucket.")
-    bucket = settings.lake_s3 if settings.lake.is_s3 else settings.source_s3
-    database = GlueDatabase(settings.catalog.glue_database, settings.catalog.connection(bucket))
+    bucket = (settings.lake, settings.lake_s3) if settings.lake.is_s3 else (raw.table.location, settings.source_s3)
+    database = GlueDatabase.beside(settings.catalog.glue_database, settings.catalog, *bucket)
     if (database.table(raw.table.name) or {}).get("Parameters", {}).get(PROJECTION_ENABLED) == "true":
         raw = replace(raw, table=with_projection(raw.table, context.archive))  # or a new team would stay unseen
     registrar = Registrar(database, dry_run)

@@ -1,5 +1,6 @@
 """Lets DuckDB read S3 through PyArrow, since its own S3 support is an extension that it would have to download."""
 
+import re
 from threading import get_ident
 from typing import Any
 
@@ -40,13 +41,17 @@ class BucketFiles(ArrowFSWrapper):  # type: ignore[misc]
 
     def __init__(self, protocol: str, store: Store) -> None:
         options = store.engine_options()
+        endpoint, in_host = options["aws_endpoint_url"], options["aws_virtual_hosted_style_request"] == "true"
         super().__init__(
             S3FileSystem(
-                access_key=options["aws_access_key_id"],
-                secret_key=options["aws_secret_access_key"],
+                anonymous=options["aws_skip_signature"] == "true",
+                access_key=options.get("aws_access_key_id"),
+                secret_key=options.get("aws_secret_access_key"),
                 session_token=options.get("aws_session_token"),
                 region=options["aws_region"],
-                endpoint_override=options.get("aws_endpoint_url"),
+                # PyArrow puts the bucket in the host's name itself.
+                endpoint_override=re.sub(r"://[^.]+\.", "://", endpoint) if in_host else endpoint,
+                force_virtual_addressing=in_host,
             )
         )
         self._protocol = protocol

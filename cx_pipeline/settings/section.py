@@ -11,11 +11,47 @@ import msgspec
 from cx_pipeline.errors import UsageError
 
 _TABLE_NAME = re.compile(r"[a-z][a-z0-9_]{0,127}")
+_MISTYPED_ADDRESS = re.compile(
+    r"""[a-z][a-z0-9+]*:[/\\] | s3[an]?(:|;?//) | arn:aws | [\w.-]+\.amazonaws\.com(/|$) | .*://""", re.I | re.X
+)
+_ADDRESS_AS_FOLDER = re.compile(r"(^|/)((s3[an]?|gs|https?):(/|$)|arn:aws[\w-]*:)", re.I)
+_DIGESTED_DEFAULTS = {
+    "AggregateSettings": {"table", "filter", "group_by", "measures"},
+    "ErrorPatternSettings": {"message_fields"},
+    "DimensionSettings": {"dateformat", "scaling_factor"},
+}
+"""Lakes have digests on record that include these defaults. Never add to it."""
 
 
 def digest_of(values: object) -> str:
     """Lakes record it, so a change in how it is made leaves every derived table stale."""
-    return hashlib.sha256(msgspec.json.encode(values, enc_hook=str)).hexdigest()[:16]
+    return hashlib.sha256(msgspec.json.encode(_without_defaults(values), enc_hook=str)).hexdigest()[:16]
+
+
+def _without_defaults(value: object) -> object:
+    """A setting at its default is left out, so that a release can add one and leave history as it is."""
+    if isinstance(value, Section):
+        kept = _DIGESTED_DEFAULTS.get(type(value).__name__, ())
+        value = {
+            field.encode_name: getattr(value, field.name)
+            for field in msgspec.structs.fields(value)
+            if field.name in kept or getattr(value, field.name) != _default_of(field)
+        }
+    if isinstance(value, dict):
+        return {key: _without_defaults(item) for key, item in value.items()}
+    return list(map(_without_defaults, value)) if isinstance(value, list | tuple) else value
+
+
+def _default_of(field: msgspec.structs.FieldInfo) -> object:
+    return field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+
+
+def check_folder(path: str) -> None:
+    """Refuses an address that has been read as a path, such as `s3://bucket` given where only a file can be."""
+    if _ADDRESS_AS_FOLDER.search(path):
+        raise UsageError(
+            "An address was given where a local path is needed. Give a path with no s3:, https: or arn: in it."
+        )
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -38,18 +74,19 @@ class Location(str):
     @classmethod
     def resolve(cls, text: str, base: Path) -> Self:
         text = text.strip()
-        scheme, separator, rest = text.partition("://")
         if not text:
             raise UsageError("The location is empty. Give a folder or an s3:// URL.")
-        if not separator:
-            return cls((base / Path(text).expanduser()).resolve())
-        if scheme.lower() != "s3" or not re.match(r"[\w.-]+(/|$)", rest):
-            # The text may hold a password or a signature, so it is not repeated.
+        if re.match(r"s3://[\w.-]+(/|$)", text, re.I):
+            return cls(f"s3{text[2:].rstrip('/')}")
+        if _MISTYPED_ADDRESS.match(text):
+            # The text may hold a password or a signature, so only its scheme is repeated.
+            scheme = re.match(r"\w+:/*", text)
             raise UsageError(
-                f"This {scheme}:// address is not a location. Give a folder or s3://bucket/prefix; "
-                "a custom server goes in `endpoint_url`, and credentials come from the standard AWS chain."
+                f"This {scheme[0] + ' ' if scheme else ''}address is not a location. Give a folder or "
+                "s3://bucket/prefix; a custom server goes in `endpoint_url`, and credentials come from the standard "
+                "AWS chain."
             )
-        return cls(f"s3://{rest.rstrip('/')}")
+        return cls((base / Path(text).expanduser()).resolve())
 
     @property
     def is_s3(self) -> bool:

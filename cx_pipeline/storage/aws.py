@@ -8,11 +8,12 @@ from boto3.exceptions import Boto3Error
 from botocore import exceptions
 from botocore.config import Config
 
-from cx_pipeline.errors import FileVanishedError, StorageError
+from cx_pipeline.errors import CredentialsError, FileRefusedError, FileVanishedError, StorageError
 from cx_pipeline.settings.section import S3Connection
 
 _BAD_KEYS = "the credentials were refused. Check the keys or the profile, and renew them if they have expired"
 _DENIED = "access is denied. Check the profile, and the IAM policy in docs/operations.md"
+_COLD = "it is in cold storage. Restore it first"
 _CAUSES = {
     "NoSuchBucket": "the bucket does not exist. Check its name, the region and endpoint_url",
     "AccessDenied": _DENIED,
@@ -22,8 +23,13 @@ _CAUSES = {
     "SignatureDoesNotMatch": _BAD_KEYS,
     "ExpiredToken": _BAD_KEYS,
     "InvalidToken": _BAD_KEYS,
-    "InvalidObjectState": "it is in cold storage. Restore it first",
+    "ExpiredTokenException": _BAD_KEYS,
+    "TokenRefreshRequired": _BAD_KEYS,
+    "InvalidObjectState": _COLD,
+    "SlowDown": "the server answered SlowDown to every try. Run again, with fewer runs at once",
+    "NotImplemented": "the server lacks a part of the S3 API, such as If-None-Match. Upgrade it, or use another",
 }
+_KINDS = {_BAD_KEYS: CredentialsError, _DENIED: FileRefusedError, _COLD: FileRefusedError}
 _VANISHED = {"NoSuchKey", "404", "PreconditionFailed"}
 
 
@@ -47,9 +53,9 @@ def explained_aws_errors(action: str, target: str) -> Iterator[None]:
         if code in _VANISHED:
             raise FileVanishedError(f"{failure}: it was deleted or replaced.") from None
         cause = _CAUSES.get(code, f"the server answered {code}. Try again, and check the service if it goes on")
-        raise StorageError(f"{failure}: {cause}.") from None
+        raise _KINDS.get(cause, StorageError)(f"{failure}: {cause}.") from None
     except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError):
-        raise StorageError(
+        raise CredentialsError(
             f"{failure}: no AWS credentials were found. "
             "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         ) from None

@@ -5,47 +5,41 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-import boto3
-from botocore import UNSIGNED, exceptions
-from botocore.config import Config
+from botocore import exceptions
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
-from cx_pipeline.errors import StorageError
-from cx_pipeline.settings.section import S3ClientOptions, S3Connection
-from cx_pipeline.storage.aws import client_config, explained_aws_errors, open_session
+from cx_pipeline.errors import CredentialsError, StorageError
+from cx_pipeline.settings.section import S3Connection
+from cx_pipeline.storage.aws import explained_aws_errors
+from cx_pipeline.storage.bucket_rules import COLD_CLASSES, harmful_rules
 from cx_pipeline.storage.local import explained_os_errors
+from cx_pipeline.storage.s3_client import Client, aws_environment, forget_clients, shared_client
 from cx_pipeline.storage.store import ByteRanges, Store, StoredFile
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
     from mypy_boto3_s3.type_defs import ListObjectsV2OutputTypeDef
 
-_COLD_CLASSES = {"GLACIER", "DEEP_ARCHIVE"}
 _KEY_TAKEN = {"PreconditionFailed", "ConditionalRequestConflict"}  # the second while the other PUT is under way
 _DELETE_BATCH = 1000
 _TAIL_BYTES = 512 << 10  # holds the footer of a typical file, and the whole of a small one
 _PART_BYTES = 16 << 20
 _GAP_BYTES = 64 << 10  # cheaper to read through than to ask again
 _PARALLEL_PARTS = 4
-_ENVIRONMENT = ("AWS_", "HOME")
 
 
-@lru_cache(maxsize=8, typed=True)
-def _connect(connection: S3Connection, environment: frozenset[tuple[str, str]]) -> tuple[boto3.Session, "S3Client"]:
-    """A client takes a tenth of a second to make, so one serves for as long as what configures it stands."""
-    session, options = open_session(connection), S3ClientOptions.of(connection)
-    config = client_config()
-    if options.max_attempts is not None:
-        config = config.merge(Config(retries={"mode": "standard", "total_max_attempts": options.max_attempts}))
-    if options.unsigned:
-        config = config.merge(Config(signature_version=UNSIGNED))
-    return session, session.client(
-        "s3", endpoint_url=options.endpoint_url, use_ssl=options.use_ssl, verify=options.verify, config=config
-    )
+@contextmanager
+def _explained(action: str, target: str) -> Iterator[None]:
+    try:
+        with explained_aws_errors(action, target):
+            yield
+    except CredentialsError:
+        forget_clients()
+        raise
 
 
 class S3Store(Store):
@@ -56,13 +50,16 @@ class S3Store(Store):
         self._prefix = f"{prefix}/" if prefix else ""
 
     @cached_property
-    def _connected(self) -> tuple[boto3.Session, "S3Client"]:
-        environment = frozenset((name, os.environ[name]) for name in os.environ if name.startswith(_ENVIRONMENT))
-        return _connect(self._connection, environment)
+    def _environment(self) -> frozenset[tuple[str, str]]:
+        return aws_environment()
+
+    @property
+    def _connected(self) -> Client:
+        return shared_client(self._connection, self._environment)
 
     @property
     def _client(self) -> "S3Client":
-        return self._connected[1]
+        return self._connected.s3
 
     def child(self, folder: str) -> "S3Store":
         return S3Store(self.url_of(folder), self._connection)
@@ -76,7 +73,7 @@ class S3Store(Store):
                         size=item["Size"],
                         version=item["ETag"].strip('"'),
                         modified=item["LastModified"].timestamp(),
-                        cold=item.get("StorageClass") in _COLD_CLASSES,
+                        cold=item.get("StorageClass") in COLD_CLASSES,
                     )
 
     def folders(self, folder: str = "") -> list[str]:
@@ -85,14 +82,14 @@ class S3Store(Store):
 
     def _pages(self, folder: str, starting: str = "", **options: Any) -> Iterator["ListObjectsV2OutputTypeDef"]:
         prefix = self._prefix + (f"{folder}/" if folder else "") + starting
-        with explained_aws_errors("list", self.url_of(folder)):
+        with _explained("list", self.url_of(folder)):
             yield from self._client.get_paginator("list_objects_v2").paginate(
                 Bucket=self._bucket, Prefix=prefix, **options
             )
 
     @contextmanager
     def open(self, key: str) -> Iterator[BinaryIO]:
-        with explained_aws_errors("read", self.url_of(key)):
+        with _explained("read", self.url_of(key)):
             body = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"]
             with closing(body):
                 yield cast(BinaryIO, body)
@@ -120,7 +117,7 @@ class S3Store(Store):
         if start < end:
             with (
                 explained_os_errors("write to", tempfile.gettempdir()),
-                explained_aws_errors("read", self.url_of(file.key)),
+                _explained("read", self.url_of(file.key)),
             ):
                 self._copy_range(file, descriptor, start, end)
 
@@ -146,11 +143,11 @@ class S3Store(Store):
                     start, chunk = start + written, chunk[written:]
 
     def write(self, key: str, data: bytes) -> None:
-        with explained_aws_errors("write", self.url_of(key)):
+        with _explained("write", self.url_of(key)):
             self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
 
     def write_new(self, key: str, data: bytes) -> bool:
-        with explained_aws_errors("write", self.url_of(key)):
+        with _explained("write", self.url_of(key)):
             try:
                 self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data, IfNoneMatch="*")
             except exceptions.ClientError as error:
@@ -169,7 +166,7 @@ class S3Store(Store):
             self.move_in(Path(folder, "upload"), key)
 
     def move_in(self, path: Path, key: str) -> None:
-        with explained_aws_errors("write", self.url_of(key)), path.open("rb") as body:
+        with _explained("write", self.url_of(key)), path.open("rb") as body:
             self._client.upload_fileobj(body, self._bucket, self._prefix + key)
         path.unlink()
 
@@ -177,7 +174,7 @@ class S3Store(Store):
         remaining = list(keys)
         for start in range(0, len(remaining), _DELETE_BATCH):
             batch = remaining[start : start + _DELETE_BATCH]
-            with explained_aws_errors("delete from", self.url):
+            with _explained("delete from", self.url):
                 reply = self._client.delete_objects(
                     Bucket=self._bucket,
                     Delete={"Objects": [{"Key": self._prefix + key} for key in batch], "Quiet": True},
@@ -185,41 +182,18 @@ class S3Store(Store):
             if failures := reply.get("Errors"):  # the request succeeds even when its keys fail
                 raise StorageError(f"Cannot delete s3://{self._bucket}/{failures[0]['Key']}: {failures[0]['Code']}.")
 
+    def region(self) -> str | None:
+        with _explained("open", self.url):
+            return self._connected.region_of(self._bucket)
+
+    def harmful_rules(self) -> list[str]:
+        with _explained("read the settings of", self.url):
+            return list(harmful_rules(self._client, self._bucket, self._prefix))
+
     def engine_options(self) -> dict[str, str]:
         """The engines have credential chains of their own. Handing them boto3's answer keeps one identity."""
-        client = S3ClientOptions.of(self._connection)
-        with explained_aws_errors("open", self.url):
-            options = {"aws_skip_signature": "true"} if client.unsigned else self._keys()
-            options["aws_region"] = self._region
-            if endpoint := self._custom_endpoint:
-                options["aws_endpoint_url"] = endpoint
-        if not client.use_ssl or options.get("aws_endpoint_url", "").startswith("http://"):
-            options["aws_allow_http"] = "true"
-        if client.verify is False:
-            options["aws_allow_invalid_certificates"] = "true"
-        return options
-
-    def _keys(self) -> dict[str, str]:
-        if (credentials := self._connected[0].get_credentials()) is None:
-            raise exceptions.NoCredentialsError
-        keys = credentials.get_frozen_credentials()
-        names = "aws_access_key_id", "aws_secret_access_key", "aws_session_token"
-        return {
-            name: key for name, key in zip(names, (keys.access_key, keys.secret_key, keys.token), strict=True) if key
-        }
-
-    @property
-    def _custom_endpoint(self) -> str | None:
-        endpoint = self._client.meta.endpoint_url
-        return self._connection.endpoint_url or (None if ".amazonaws.com" in endpoint else endpoint)
-
-    @cached_property
-    def _region(self) -> str:
-        """boto3 follows AWS's redirect to a bucket's region. The engines must be told it."""
-        if self._custom_endpoint:
-            return self._client.meta.region_name.replace("aws-global", "us-east-1")
-        reply = self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
-        return reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region", self._client.meta.region_name)
+        with _explained("open", self.url):
+            return self._connected.engine_options(self._bucket)
 
 
 def _parts(ranges: ByteRanges, limit: int) -> ByteRanges:

@@ -1,5 +1,6 @@
 """What every kind of storage can do."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -7,10 +8,12 @@ from dataclasses import dataclass
 from itertools import takewhile
 from os.path import commonprefix
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 ByteRanges = list[tuple[int, int]]
 """Pairs of offset and length."""
+
+_TOKENS = {"AWS_SESSION_TOKEN", "AWS_TOKEN"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +95,23 @@ class Store(ABC):
     def delete(self, keys: Iterable[str]) -> None:
         """Keys that do not exist are no error."""
 
+    def region(self) -> str | None:
+        """The bucket's, if the server names one."""
+        return None
+
+    def harmful_rules(self) -> list[str]:
+        """A sentence on each setting of the bucket that would harm a lake here."""
+        return []
+
     def engine_options(self) -> dict[str, str]:
-        """`storage_options` for Polars. They hold credentials: never log them."""
+        """How Polars and PyArrow reach the store. They hold credentials: never log them."""
         return {}
+
+    def polars_arguments(self) -> dict[str, Any]:
+        """For a scan of the store's files."""
+        options = self.engine_options()
+        if "aws_access_key_id" in options and "aws_session_token" not in options and _TOKENS & os.environ.keys():
+            # Polars would send the environment's token with these keys, unless it gets them from a function.
+            keys = {name: options.pop(name) for name in ("aws_access_key_id", "aws_secret_access_key")}
+            return {"storage_options": options, "credential_provider": lambda: (keys, None)}
+        return {"storage_options": options or None, "credential_provider": None}

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
 import venv
 from pathlib import Path
 
@@ -11,8 +12,6 @@ import pytest
 
 from cx_pipeline_tests.deploy.webserver import PROJECT, asset_names
 from cx_pipeline_tests.support.servers import free_port, is_listening, running, wait_until
-
-pytestmark = pytest.mark.install
 
 
 def output_of(*command):
@@ -41,6 +40,7 @@ def git_url():
     return f"git+{PROJECT.as_uri()}"
 
 
+@pytest.mark.install
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_an_install_runs_the_demo_and_shows_the_assets(package, environment, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
@@ -67,3 +67,15 @@ def test_an_install_runs_the_demo_and_shows_the_assets(package, environment, mon
             assert asset_names(port) >= {"raw", "events", "severity_by_application", "access_log", "orders"}
     finally:
         pip(environment, "uninstall", "--yes", "cx_pipeline")
+
+
+@pytest.mark.floors
+def test_the_oldest_allowed_dependencies_build_and_query(environment, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    wanted = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
+    oldest = [requirement.partition(",")[0].replace(">=", "==") for requirement in wanted]
+    pip(environment, "install", "--no-compile", *oldest, wheel())
+    command = environment / "bin/cx-pipeline"
+    output_of(command, "demo")
+    assert json.loads(output_of(command, "sql", "SELECT count(*) AS n FROM events", "--format", "json"))["n"] > 3000
+    output_of(command, "report")

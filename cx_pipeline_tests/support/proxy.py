@@ -15,6 +15,8 @@ class Request:
     method: str
     path: str
     key_id: str
+    headers: dict[str, str]
+    """With lower-case names. What `fault_for` changes here reaches the server."""
     reply_bytes: int = 0
 
 
@@ -47,12 +49,12 @@ def s3_proxy(upstream):
         def forward(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             key_id = self.headers.get("Authorization", "").partition("Credential=")[2].partition("/")[0]
-            request = Request(self.command, unquote(self.path), key_id)
+            request = Request(self.command, unquote(self.path), key_id, {k.lower(): v for k, v in self.headers.items()})
             proxy.requests.append(request)
             time.sleep(proxy.delay)
             fault = proxy.fault_for(request)
             if not fault or fault.applied:
-                headers = {name: value for name, value in self.headers.items() if name != "Expect"}
+                headers = {name: value for name, value in request.headers.items() if name != "expect"}
                 with closing(http.client.HTTPConnection(urlsplit(upstream).netloc)) as connection:
                     connection.request(self.command, self.path, body, headers)
                     reply = connection.getresponse()
