@@ -28,8 +28,12 @@ class FileVanishedError(StorageError):
     """A file was deleted or replaced after it was listed. Listing again usually cures it."""
 
 
-class FileRefusedError(StorageError):
-    """The store works, and will not give this file: it is denied, or in cold storage."""
+class DeniedError(StorageError):
+    """The server knows the user, and refuses the request."""
+
+
+class ColdFileError(StorageError):
+    """A file must be restored before it can be read."""
 
 
 class CredentialsError(StorageError):

@@ -181,7 +181,6 @@ def test_a_server_that_knows_only_md5(bucket, proxy):
 
 
 def test_throttling_outlasts_the_usual_three_tries(bucket, proxy, monkeypatch):
-    monkeypatch.setattr(s3_client, "_LONGEST_PAUSE", 0.01)
     monkeypatch.setattr("botocore.endpoint.time.sleep", lambda _: None)
     proxy.fault_for = lambda _: len(proxy.requests) < 7 and Fault(503, "SlowDown")
     assert open_store(f"s3://{bucket}").folders() == []
@@ -195,6 +194,16 @@ def test_a_fault_of_the_service_is_not_blamed_on_the_file(s3_site, proxy, monkey
     with pytest.raises(StorageError) as failure:
         s3_site.flatten()
     assert "skip_files" not in str(failure.value)
+
+
+@pytest.mark.parametrize(("denied", "is_blamed"), [("a.parquet", True), (".parquet", False)])
+def test_a_denied_file_is_blamed_only_if_others_can_be_read(s3_site, proxy, denied, is_blamed):
+    for name in "ab":
+        s3_site.put(name, numbered([1]))
+    proxy.fault_for = lambda request: request.path.endswith(denied) and Fault(403, "AccessDenied")
+    with pytest.raises(cx.CxError, match="access is denied") as failure:
+        s3_site.flatten()
+    assert ("skip_files" in str(failure.value)) == is_blamed
 
 
 @pytest.mark.parametrize("call", [(os, "pwrite"), (tempfile, "NamedTemporaryFile")], ids=["write", "create"])

@@ -5,8 +5,8 @@ import os
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
-from itertools import groupby
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from cx_pipeline.archive.listing import COLUMNS
 from cx_pipeline.concurrency import REQUESTS_AT_ONCE
-from cx_pipeline.errors import FileRefusedError, FileVanishedError, StorageError, UnreadableFileError
+from cx_pipeline.errors import ColdFileError, DeniedError, FileVanishedError, StorageError, UnreadableFileError
 from cx_pipeline.hours import team_of
 from cx_pipeline.storage import Store, StoredFile
 from cx_pipeline.storage.parquet_columns import local_columns
@@ -27,6 +27,7 @@ _CHUNK_ROWS = 8192
 _FIRST_CHUNK_ROWS = 512
 _FETCH_AHEAD_BYTES = 256 << 20
 _FETCH_AHEAD_FILES = 4 * REQUESTS_AT_ONCE
+_OTHERS_TRIED = 3
 _FAULTS_OF_THE_MACHINE = errno.errorcode.keys() - {errno.EACCES, errno.EINVAL}  # a bad offset in a footer gives EINVAL
 
 
@@ -122,7 +123,9 @@ class ArchiveReader:
             yield
         except FileNotFoundError:
             raise FileVanishedError(f"{url} was deleted while it was read.") from None
-        except FileRefusedError as error:
+        except (ColdFileError, DeniedError) as error:
+            if isinstance(error, DeniedError) and self._others_are_denied(file):
+                raise
             raise UnreadableFileError(f"{error} {way_out}") from None
         except (pa.ArrowException, OSError) as error:
             number = errno.ENOMEM if isinstance(error, MemoryError) else getattr(error, "errno", None)
@@ -135,6 +138,15 @@ class ArchiveReader:
             if "magic bytes" in cause or "file size is" in cause:
                 cause = "it is cut off, or is not Parquet"
             raise UnreadableFileError(f"Cannot read {url}: {cause}. {way_out}") from None
+
+    def _others_are_denied(self, file: StoredFile) -> bool:
+        """Then the user lacks a right, and the file is not at fault."""
+        listed = self._store.files(file.key.partition("/")[0])
+        others = list(islice((other for other in listed if other.key != file.key and not other.cold), _OTHERS_TRIED))
+        for other in others:
+            with suppress(DeniedError, ColdFileError, FileVanishedError), self._store.open(other.key):
+                return False
+        return bool(others)
 
 
 def _chunk_rows(rows: int, size: int) -> int:

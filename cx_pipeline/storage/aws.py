@@ -8,7 +8,7 @@ from boto3.exceptions import Boto3Error
 from botocore import exceptions
 from botocore.config import Config
 
-from cx_pipeline.errors import CredentialsError, FileRefusedError, FileVanishedError, StorageError
+from cx_pipeline.errors import ColdFileError, CredentialsError, DeniedError, FileVanishedError, StorageError
 from cx_pipeline.settings.section import S3Connection
 
 _BAD_KEYS = "the credentials were refused. Check the keys or the profile, and renew them if they have expired"
@@ -29,7 +29,7 @@ _CAUSES = {
     "SlowDown": "the server answered SlowDown to every try. Run again, with fewer runs at once",
     "NotImplemented": "the server lacks a part of the S3 API, such as If-None-Match. Upgrade it, or use another",
 }
-_KINDS = {_BAD_KEYS: CredentialsError, _DENIED: FileRefusedError, _COLD: FileRefusedError}
+_KINDS = {_BAD_KEYS: CredentialsError, _DENIED: DeniedError, _COLD: ColdFileError}
 _VANISHED = {"NoSuchKey", "404", "PreconditionFailed"}
 
 
