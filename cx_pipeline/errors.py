@@ -28,6 +28,18 @@ class FileVanishedError(StorageError):
     """A file was deleted or replaced after it was listed. Listing again usually cures it."""
 
 
+class DeniedError(StorageError):
+    """The server knows the user, and refuses the request."""
+
+
+class ColdFileError(StorageError):
+    """A file must be restored before it can be read."""
+
+
+class CredentialsError(StorageError):
+    """There are no credentials, or the server does not accept them."""
+
+
 class NoArchiveError(StorageError):
     """The source can be listed, and holds no archive."""
 

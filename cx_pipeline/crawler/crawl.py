@@ -36,7 +36,7 @@ def run_crawl(settings: Settings, crawl: CrawlSettings, *, dry_run: bool = False
     connection = crawl.s3 or settings.source_s3
     tables = _find_tables(crawl, connection)
     if crawl.glue_database:
-        database = GlueDatabase(crawl.glue_database, settings.catalog.connection(connection))
+        database = GlueDatabase.beside(crawl.glue_database, settings.catalog, crawl.location, connection)
         registrar = Registrar(database, dry_run, keep_columns=not crawl.prune, prune_partitions=crawl.prune)
         for found in tables:
             if found.is_known:

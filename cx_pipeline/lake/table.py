@@ -263,8 +263,7 @@ def _scan(store: Store, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
     return pl.scan_parquet(
         [store.url_of(key) for key in keys],
         glob=False,
-        storage_options=store.engine_options() or None,
-        credential_provider=None,
+        **store.polars_arguments(),
         **options,
     )
 
