@@ -1,14 +1,14 @@
 """A table of groups and measures, whether built in or from `[[aggregates]]`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from cx_pipeline.derived.fields_check import fields_check
+from cx_pipeline.derived.measures import ORDERINGS, is_ranked, totals
 from cx_pipeline.derived.table import DerivedTable, Inputs
 from cx_pipeline.errors import SettingsError, did_you_mean
-from cx_pipeline.fields.fixed_columns import SEVERITIES
 from cx_pipeline.fields.resolver import Resolver, is_field_column
 from cx_pipeline.lake.read import Selection
 from cx_pipeline.run_context import EVENTS
@@ -35,7 +35,7 @@ def measured_table(settings: AggregateSettings, description: str = "", checks: S
     if not checks and settings.table == EVENTS:
         named = list(filter(None, sources.values()))
         checks = [fields_check(f"aggregate {settings.name}", settings.filter, named, numbers.values())]
-    reads_values = settings.filter or numbers or any(map(_is_ranked, settings.parsed_measures.values()))
+    reads_values = settings.filter or numbers or any(map(is_ranked, settings.parsed_measures.values()))
     return MeasuredTable(
         name=settings.name,
         description=description or _describe(settings),
@@ -57,25 +57,10 @@ def _describe(settings: AggregateSettings) -> str:
 
 
 _COUNTS = ("count", "count_distinct")
-_ORDERINGS = ("min", "max")
-_FUNCTIONS: dict[str, Callable[[pl.Expr, float], pl.Expr]] = {
-    "count": lambda values, _: values.count().cast(pl.Int64),
-    "count_distinct": lambda values, _: values.drop_nulls().n_unique().cast(pl.Int64),
-    "sum": lambda values, _: pl.when(values.count() > 0).then(values.sum()),  # as in SQL, no values give null, not 0
-    "avg": lambda values, _: values.mean(),
-    "min": lambda values, _: values.min(),
-    "max": lambda values, _: values.max(),
-    "median": lambda values, fraction: values.quantile(fraction, "linear"),
-    "quantile": lambda values, fraction: values.quantile(fraction, "linear"),
-}
 
 
 def _is_field(source: str, settings: AggregateSettings) -> bool:
     return settings.table == EVENTS and (not is_column_name(source) or is_field_column(source))
-
-
-def _is_ranked(measure: Measure) -> bool:
-    return measure.function in _ORDERINGS and measure.source == "severity"
 
 
 def _measured_fields(settings: AggregateSettings) -> dict[str, str]:
@@ -85,14 +70,6 @@ def _measured_fields(settings: AggregateSettings) -> dict[str, str]:
         for name, measure in settings.parsed_measures.items()
         if measure.source and measure.function not in _COUNTS and _is_field(measure.source, settings)
     }
-
-
-def _result(values: pl.Expr, measure: Measure) -> pl.Expr:
-    take = _FUNCTIONS[measure.function]
-    if not _is_ranked(measure):
-        return take(values, measure.fraction)
-    ranks = values.cast(pl.Enum(SEVERITIES), strict=False)
-    return pl.coalesce(take(ranks, 0).cast(pl.String), take(values, 0))
 
 
 def aggregate(selection: Selection, settings: AggregateSettings) -> pl.LazyFrame:
@@ -115,13 +92,7 @@ def aggregate(selection: Selection, settings: AggregateSettings) -> pl.LazyFrame
         for name, measure in measures.items()
         if measure.source
     }
-    results = {
-        name: _result(pl.col(name), measure) if measure.source else pl.len().cast(pl.Int64)
-        for name, measure in measures.items()
-    }
-    inputs = rows.with_columns(**groups, **measured)
-    totals = inputs.group_by(*groups).agg(**results).sort(*groups) if groups else inputs.select(**results)
-    return totals.cast({pl.Int128: pl.Int64}, strict=False)  # a sum past 64 bits is null, where it would wrap around
+    return totals(rows.with_columns(**groups, **measured), list(groups), measures)
 
 
 class _Sources:
@@ -148,7 +119,7 @@ class _Sources:
     def measured(self, measure: Measure) -> pl.Expr:
         source = str(measure.source)
         values = self.read(source)
-        if measure.function in (*_COUNTS, *_ORDERINGS):
+        if measure.function in (*_COUNTS, *ORDERINGS):
             return values
         dtype = self._dtype(source)
         if not (dtype.is_numeric() or dtype == pl.Boolean):

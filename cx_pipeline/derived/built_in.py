@@ -8,9 +8,10 @@ import polars as pl
 from cx_pipeline.derived.aggregates import GROUP, measured_table
 from cx_pipeline.derived.daily_summary import daily_summary
 from cx_pipeline.derived.error_patterns import error_patterns
-from cx_pipeline.derived.field_usage import APPLICATION, OVERFLOW, UNPARSED, field_usage
+from cx_pipeline.derived.field_usage import APPLICATION, OVERFLOW, SCHEMA, UNPARSED, usage_in_parts
 from cx_pipeline.derived.table import DerivedTable, Inputs
 from cx_pipeline.errors import SettingsError, did_you_mean
+from cx_pipeline.flatten.streaming import lazy_frames
 from cx_pipeline.lake.read import Selection, collect_period, row_groups
 from cx_pipeline.run_context import EVENTS, RunContext
 from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSettings
@@ -37,7 +38,7 @@ class _FieldUsage(DerivedTable):
         batches = (
             rows.resolver.originals(batch) for key in rows.files for batch in row_groups(rows, key, wanted.__contains__)
         )
-        return field_usage(batches, fields).lazy()
+        return lazy_frames(lambda: usage_in_parts(batches, fields), SCHEMA)
 
 
 class _DailySummary(DerivedTable):

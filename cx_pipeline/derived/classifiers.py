@@ -8,7 +8,7 @@ from cx_pipeline.derived.aggregates import DIALECT
 from cx_pipeline.derived.fields_check import fields_check
 from cx_pipeline.derived.table import DerivedTable, Inputs
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
-from cx_pipeline.flatten.streaming import lazy_frames
+from cx_pipeline.flatten.streaming import batches, lazy_frames
 from cx_pipeline.grok.classifier import Classifier
 from cx_pipeline.lake.read import Selection
 from cx_pipeline.lake.table import HOURLY
@@ -17,7 +17,6 @@ from cx_pipeline.settings.classifiers import RAW_DATA, ClassifierSettings
 from cx_pipeline.table_spec import BuildResult, Check, CheckResult, share
 
 _EVENT_COLUMNS = ("source_file", "source_row", "logid", "timestamp", "applicationname", "severity")
-_BATCH_ROWS = 65_536
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +42,7 @@ class ClassifierTable(DerivedTable):
             return batch.hstack(result.frame)
 
         schema = {name: FIXED_COLUMNS[name] for name in _EVENT_COLUMNS} | dict(self.classifier.schema)
-        return lazy_frames(lambda: map(classified, lines.collect_batches(chunk_size=_BATCH_ROWS)), schema)
+        return lazy_frames(lambda: map(classified, batches(lines)), schema)
 
 
 def classifier_table(settings: ClassifierSettings) -> ClassifierTable:

@@ -1,11 +1,13 @@
 """Groups the messages of troubled events by what is left of them once their values are masked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from cx_pipeline.fields.fixed_columns import WARNING_AND_ABOVE
 from cx_pipeline.fields.resolver import Resolver
+from cx_pipeline.flatten.streaming import batches, lazy_frames
+from cx_pipeline.storage.spill import in_parts
 
 # One mask for every kind of value: an id that happens to be all digits must not make a template of its own.
 MASK = "<*>"
@@ -32,18 +34,27 @@ def template(message: pl.Expr) -> pl.Expr:
 
 def error_patterns(events: pl.LazyFrame, resolver: Resolver, message_fields: Sequence[str]) -> pl.LazyFrame:
     message = pl.coalesce(*map(resolver.text, message_fields), "raw_data").str.head(_LONGEST_EXAMPLE)
-    examples = {"example": "message"} | {f"example_{name}": name for name in _IDENTITY}
+    singles = events.filter(pl.col("severity").is_in(WARNING_AND_ABOVE)).select(
+        "applicationname",
+        "severity",
+        template=template(message),
+        events=pl.lit(1, pl.Int64),
+        first_seen="timestamp",
+        last_seen="timestamp",
+        example=message,
+        **{f"example_{name}": name for name in _IDENTITY},
+    )
+
+    def patterns() -> Iterator[pl.DataFrame]:
+        return (_merged(part).sort(_GROUPS) for part in in_parts(map(_merged, batches(singles)), _GROUPS))
+
+    return lazy_frames(patterns, singles.collect_schema())
+
+
+def _merged(patterns: pl.DataFrame) -> pl.DataFrame:
+    """One row for each group, with its earliest example."""
     return (
-        events.filter(pl.col("severity").is_in(WARNING_AND_ABOVE))
-        .select("applicationname", "severity", "timestamp", *_IDENTITY, message=message)
-        .with_columns(template=template(pl.col("message")))
-        .sort("timestamp", "source_file", "source_row", nulls_last=True)
+        patterns.sort("first_seen", "example_source_file", "example_source_row", nulls_last=True)
         .group_by(_GROUPS)
-        .agg(
-            events=pl.len().cast(pl.Int64),
-            first_seen=pl.min("timestamp"),
-            last_seen=pl.max("timestamp"),
-            **{name: pl.first(column) for name, column in examples.items()},
-        )
-        .sort(_GROUPS)
+        .agg(pl.sum("events"), pl.min("first_seen"), pl.max("last_seen"), pl.first("^example.*$"))
     )

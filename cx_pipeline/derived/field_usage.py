@@ -1,10 +1,11 @@
 """Counts each application's values and bytes, field by field."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import polars as pl
 
 from cx_pipeline.fields.kinds import EMPTY_LIST, ROW, Field, json_kinds, overflow_cells, to_json
+from cx_pipeline.storage.spill import in_parts
 
 APPLICATION = "applicationname"
 OVERFLOW = "overflow"
@@ -12,18 +13,25 @@ UNPARSED = {"raw_data": Field("data", "unparsed")}
 """A payload that is no JSON object counts as one value."""
 
 _GROUPS = (APPLICATION, "path", "kind", "column")
-_SCHEMA = pl.Schema(dict.fromkeys(_GROUPS, pl.String()) | {"events": pl.Int64(), "bytes": pl.Int64()})
+SCHEMA = pl.Schema(dict.fromkeys(_GROUPS, pl.String()) | {"events": pl.Int64(), "bytes": pl.Int64()})
 _FIXED_SIZES = {"long": 8, "double": 8, "boolean": 1}
 
 
 def field_usage(batches: Iterable[pl.DataFrame], fields: Mapping[str, Field]) -> pl.DataFrame:
     """Each batch has `applicationname`, and whichever of `overflow` and the columns in `fields` it uses."""
-    parts = [_SCHEMA.to_frame()]
-    for batch in batches:
-        parts.append(_in_columns(batch, {name: fields[name] for name in batch.columns if name in fields}))
-        if OVERFLOW in batch:
-            parts.append(_in_overflow(batch))
-    return pl.concat(parts).group_by(_GROUPS).sum().sort(_GROUPS)
+    return pl.concat([SCHEMA.to_frame(), *usage_in_parts(batches, fields)])
+
+
+def usage_in_parts(batches: Iterable[pl.DataFrame], fields: Mapping[str, Field]) -> Iterator[pl.DataFrame]:
+    """Where keys are ids, there are as many rows as events."""
+
+    def counts() -> Iterator[pl.DataFrame]:
+        for batch in batches:
+            yield _in_columns(batch, {name: fields[name] for name in batch.columns if name in fields})
+            if OVERFLOW in batch:
+                yield _in_overflow(batch)
+
+    return (part.group_by(_GROUPS).sum().sort(_GROUPS) for part in in_parts(counts(), _GROUPS))
 
 
 def _size(values: pl.Expr, kind: str) -> pl.Expr:
@@ -51,7 +59,7 @@ def _in_columns(batch: pl.DataFrame, fields: Mapping[str, Field]) -> pl.DataFram
         for name, (path, kind) in used.items():
             events = length - nulls[name]
             rows.append((application, path, kind, name, events, sizes.get(name, events * _FIXED_SIZES.get(kind, 0))))
-    return pl.DataFrame(rows, _SCHEMA, orient="row")
+    return pl.DataFrame(rows, SCHEMA, orient="row")
 
 
 def _in_overflow(batch: pl.DataFrame) -> pl.DataFrame:

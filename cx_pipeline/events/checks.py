@@ -10,9 +10,11 @@ import polars as pl
 from cx_pipeline.events.ledger import EventsLedger, read_ledger
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.file_tags import read_tag
+from cx_pipeline.flatten.streaming import batches
 from cx_pipeline.hours import Hour, HourRange
 from cx_pipeline.lake.read import Selection, read_table
 from cx_pipeline.run_context import RunContext
+from cx_pipeline.storage.spill import in_parts
 from cx_pipeline.table_spec import BuildResult, Check, CheckResult, share
 
 _MOST_UNPARSED = 0.05
@@ -44,7 +46,7 @@ def _facts(context: RunContext, hour: Hour, version: int) -> _Facts:
         columns, held = selection.snapshot.field_columns, _held_columns(selection)
         twins = {path for paths in _case_twins(columns) for path in paths}
         watched = [name for name in held if not columns.plain_field(name) or columns.by_name[name].path in twins]
-        values, by_file, totals, repeats = pl.collect_all(
+        values, by_file, totals = pl.collect_all(
             [
                 rows.select(pl.len(), *(pl.col(name).count() for name in watched)),
                 rows.group_by("source_file").len(),
@@ -55,18 +57,16 @@ def _facts(context: RunContext, hour: Hour, version: int) -> _Facts:
                     outside_hour=(~pl.col("timestamp").is_between(hour.start, hour.end, closed="left")).sum(),
                     without_time=pl.col("timestamp").null_count(),
                 ),
-                rows.filter(pl.col("logid") != "")
-                .select(id=pl.struct("team_id", "logid").hash())
-                .select(repeated_ids=pl.len() - pl.n_unique("id")),
             ]
         )
-        counts = totals.row(0, named=True) | repeats.row(0, named=True)
+        ids = batches(rows.filter(pl.col("logid") != "").select(id=pl.struct("team_id", "logid").hash()))
         return _Facts(
             ledger,
             columns,
             {name: values[name].item() for name in watched if values[name].item()},
             dict(by_file.iter_rows()),
-            **counts,
+            repeated_ids=sum(len(part) - part["id"].n_unique() for part in in_parts(ids, ["id"])),
+            **totals.row(0, named=True),
         )
 
     return read_table(context.events, HourRange.of(hour), read)

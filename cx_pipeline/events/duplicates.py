@@ -12,24 +12,19 @@ second time, so nothing needs to be remembered of a match.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from typing import NamedTuple
 
 import polars as pl
-import pyarrow as pa
 
 from cx_pipeline.events.ledger import SourceEntry
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.fields.kinds import ROW, Field, field_keys, from_json, rare_cells, to_json
 from cx_pipeline.flatten.stored import stored_piece
+from cx_pipeline.flatten.streaming import batches
 from cx_pipeline.lake.read import Selection, row_groups
 from cx_pipeline.lake.table import Snapshot
-from cx_pipeline.storage.local import explained_os_errors
-from cx_pipeline.storage.scratch import scratch_folder
+from cx_pipeline.storage.spill import in_parts
 
-ROWS_IN_MEMORY = 1_000_000
-
-_MOST_BUCKETS = 512  # each is an open file
 _EVENT = ["timestamp", "hash"]
 _NAMING = ["applicationname", "payload_bytes", "logid"]
 _IS_UNNAMED = pl.col("logid").fill_null("") == ""
@@ -55,7 +50,6 @@ class DuplicateFinder:
     ) -> None:
         self._snapshot = snapshot
         self._names = pl.Enum(sorted({*before, *after}))
-        self._rows = sum(entry.rows for entry in (*before.values(), *(after[key] for key in read)))
         # A file that was read again has old rows and new ones, so it is here twice.
         old = [
             (
@@ -81,9 +75,10 @@ class DuplicateFinder:
     def _find(self, keys: Mapping[str, bool], by_values: bool) -> Duplicates | None:
         dropped, overlapping = [pl.DataFrame(schema={"source_file": self._names, "source_row": pl.UInt32})], 0
         identities = (frame for key, is_new in keys.items() for frame in self._identities(key, is_new, by_values))
-        for rows in _in_buckets(identities, -(-self._rows // ROWS_IN_MEMORY)):
+        for rows in in_parts(identities, ["hash"]):
             if rows["hash"].n_unique() == len(rows):
                 continue
+            rows = rows.with_columns(pl.col("source_file").cat.to(self._names))
             copies = rows.group_by(*_EVENT, "source_file", "is_new").agg(
                 pl.any("is_unnamed"), copies=pl.len().cast(pl.Int64)
             )
@@ -102,12 +97,12 @@ class DuplicateFinder:
             frames: Iterable[pl.DataFrame] = (piece.with_columns(values=_value_hashes(piece)) for piece in pieces)
         else:
             wanted = self._snapshot.scan_file(key).select("timestamp", *_NAMING, "source_file", "source_row", values=0)
-            frames = wanted.collect_batches(chunk_size=ROWS_IN_MEMORY // 4 + 1, maintain_order=False)
+            frames = batches(wanted)
         name = pl.when(_IS_UNNAMED).then("values").otherwise(pl.col("logid").hash())
         for frame in frames:
             yield frame.select(
                 "timestamp",
-                pl.col("source_file").cast(self._names, strict=False),
+                pl.col("source_file").cast(self._names, strict=False).to_physical(),
                 pl.col("source_row").cast(pl.UInt32),
                 hash=pl.struct(
                     "timestamp", "applicationname", "payload_bytes", name.cast(pl.UInt64).alias("name")
@@ -153,23 +148,3 @@ def _value_hashes(piece: pl.DataFrame) -> pl.Series:
         sums = some.select(ROW, hash=text.hash()).group_by(ROW).sum().sort(ROW)
         total = total.scatter(sums[ROW], total.gather(sums[ROW]) + sums["hash"])
     return total
-
-
-def _in_buckets(frames: Iterable[pl.DataFrame], buckets: int) -> Iterator[pl.DataFrame]:
-    """All rows, in frames that each hold every copy of their events. More than one wait on disk."""
-    if buckets <= 1:
-        if held := list(frames):
-            yield pl.concat(held)
-        return
-    with scratch_folder() as folder:
-        with ExitStack() as stack, explained_os_errors("write to", folder):
-            writers: dict[object, pa.ipc.RecordBatchStreamWriter] = {}
-            for frame in frames:
-                for (bucket,), rows in frame.group_by(bucket=pl.col("hash") % min(buckets, _MOST_BUCKETS)):
-                    table = rows.with_columns(pl.col("source_file").to_physical()).to_arrow()
-                    if bucket not in writers:
-                        writers[bucket] = stack.enter_context(pa.ipc.new_stream(folder / str(bucket), table.schema))
-                    writers[bucket].write_table(table)
-                    names = frame.schema["source_file"]
-        for bucket in writers:
-            yield pl.read_ipc_stream(folder / str(bucket)).with_columns(pl.col("source_file").cat.to(names))

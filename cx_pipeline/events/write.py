@@ -27,7 +27,7 @@ from cx_pipeline.flatten.pieces import Flattener
 from cx_pipeline.flatten.stored import stored_piece
 from cx_pipeline.flatten.streaming import lazy_frames
 from cx_pipeline.hours import team_of
-from cx_pipeline.lake.data_files import DataFile, FileWriter
+from cx_pipeline.lake.data_files import DataFile, FileWriter, rows_per_group
 from cx_pipeline.lake.read import Selection, row_groups
 from cx_pipeline.lake.table import Snapshot
 from cx_pipeline.lake.transaction import Columns, change_columns
@@ -178,8 +178,8 @@ class EventsWriter:
         rows = lazy_frames(
             lambda: map_ahead(lambda piece: layout.conform(piece.take()), pieces, threads=1), layout.schema
         )
-        row_bytes = sum(piece.payload_bytes for piece in pieces) // sum(piece.rows for piece in pieces)
-        written = self._files.write(team, rows, max(1, row_bytes), str(tag))
+        group_rows = rows_per_group((piece.rows, piece.payload_bytes) for piece in pieces)
+        written = self._files.write(team, rows, group_rows, str(tag))
         if self._target is None:
             change_columns(self._table, lambda current: self._with_fractions(current, layout.fractions))
         return written

@@ -1,9 +1,14 @@
-"""Feeds frames that Python makes into a streaming Polars sink."""
+"""Takes frames out of a streaming Polars query, and feeds frames that Python makes into a sink."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import polars as pl
 from polars.io.plugins import register_io_source
+
+
+def batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """Of a row group at most. Those are bounded in bytes, which a number of rows is not."""
+    return iter(rows.collect_batches())
 
 
 def lazy_frames(make: Callable[[], Iterable[pl.DataFrame]], schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:

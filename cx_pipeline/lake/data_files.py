@@ -1,7 +1,7 @@
 """Writes a table's Parquet files, with the statistics that Delta readers prune by."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import MAXYEAR, datetime, timedelta
 from types import TracebackType
@@ -54,16 +54,17 @@ class FileWriter:
             with suppress(CxError):  # a later cleanup gets what is left
                 self.table.store.delete(file.key for file in self.written)
 
-    def write(self, team: str, rows: pl.LazyFrame, row_bytes: int = 1, tag: str | None = None) -> int:
-        """Writes the rows as one file, unless there are none, and returns their number. `row_bytes` is an average."""
+    def write(self, team: str, rows: pl.LazyFrame, group_rows: int | None = None, tag: str | None = None) -> int:
+        """Writes the rows as one file, unless there are none, and returns their number.
+
+        Without `group_rows`, Polars ends each row group by its bytes.
+        """
         store, unique = self.table.store, secrets.token_hex(8)
         types = {} if self._staged else self._types(rows.collect_schema())
         name = unique + STAGED if self._staged else file_name(unique, self._base, "parquet")
         key = f"{partition_folder(team, self.period)}/{name}"
         with suppress(_NoRowsError), store.create(key) as path, explained_engine_errors(store.url):
-            rows.sink_parquet(
-                path, compression_level=1, row_group_size=max(1, min(_ROW_GROUP_ROWS, _ROW_GROUP_BYTES // row_bytes))
-            )
+            rows.sink_parquet(path, compression_level=1, row_group_size=group_rows)
             count, stats = file_statistics(pl.scan_parquet(path, glob=False, hive_partitioning=False))
             if not count:
                 raise _NoRowsError
@@ -79,6 +80,17 @@ class FileWriter:
             if snapshot.schema.get(name) != dtype:
                 raise ConflictError(f"{self.table.name} has no column {name} of type {dtype}. Run again.")
         return {name: snapshot.types[name] for name in schema}
+
+
+def rows_per_group(pieces: Iterable[tuple[int, int]]) -> int:
+    """For a file of pieces with those rows and bytes. Large events may lie together, so their size counts too."""
+    largest_first = sorted(pieces, key=lambda piece: -piece[1] / piece[0])
+    most, rows, size = _ROW_GROUP_ROWS, 0, 0
+    for its_rows, its_size in largest_first:
+        rows, size = rows + its_rows, size + its_size
+        if size >= 2 * _ROW_GROUP_BYTES:
+            most = min(most, 2 * _ROW_GROUP_BYTES * rows // size)
+    return max(1, min(most, _ROW_GROUP_BYTES * rows // max(1, size)))
 
 
 def file_name(unique: str, base: int, extension: str) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Collection, Generator, Hashable, Iterator, Mapping
 
 import polars as pl
 
-from cx_pipeline.fields.kinds import ROW, spread
+from cx_pipeline.fields.kinds import RARE, ROW, spread
 from cx_pipeline.flatten.decoding.guard import Braces
 from cx_pipeline.flatten.decoding.learning import Learner, sample, slices
+from cx_pipeline.flatten.decoding.narrowing import narrowed
 from cx_pipeline.flatten.decoding.repeats import Cut, Repeats, find_cut
 from cx_pipeline.flatten.decoding.rows import decode_rows
 from cx_pipeline.flatten.decoding.vectorised import ShapeDecoder
@@ -61,7 +62,7 @@ class Decoder:
     def decode_in_order(self, texts: pl.Series) -> pl.DataFrame:
         """One frame, row for row."""
         frames = [packed.unpacked() for packed in self.decode(texts)]
-        whole = pl.concat(frames, how="diagonal")
+        whole = pl.concat(narrowed(frames, f"{RARE}_{self._root}_narrowed", self._envelope_paths), how="diagonal")
         return (whole if whole[ROW].is_sorted() else whole.sort(ROW)).drop(ROW)
 
     def _decode_rows(self, waiting: pl.DataFrame) -> Iterator[Packed]:

@@ -1,0 +1,78 @@
+"""Takes measures in two steps, first of each batch and then of those results, so that no step holds every row."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+
+import polars as pl
+
+from cx_pipeline.fields.fixed_columns import SEVERITIES
+from cx_pipeline.flatten.streaming import batches, lazy_frames
+from cx_pipeline.settings.aggregates import Measure
+from cx_pipeline.storage.spill import Spill
+
+ORDERINGS = ("min", "max")
+
+
+def is_ranked(measure: Measure) -> bool:
+    return measure.function in ORDERINGS and measure.source == "severity"
+
+
+def totals(rows: pl.LazyFrame, groups: Sequence[str], measures: Mapping[str, Measure]) -> pl.LazyFrame:
+    """`rows` has a column for each group, and one with the values of each measure that has a source."""
+    inputs = rows.select([*groups, *(name for name, measure in measures.items() if measure.source)] or pl.nth(0))
+    steps = {name: _steps(pl.col(name), measure) for name, measure in measures.items()}
+    firsts, seconds = ({name: pair[step] for name, pair in steps.items()} for step in (0, 1))
+    distinct = [name for name, measure in measures.items() if measure.function == "count_distinct"]
+    others = {name: first for name, first in firsts.items() if name not in distinct}
+
+    def grouped(frame: pl.DataFrame, results: Mapping[str, pl.Expr]) -> pl.DataFrame:
+        return frame.group_by(groups).agg(**results) if groups else frame.select(**results)
+
+    # Some measures of a group may be in no frame of its part. Without groups, this is also the row of an empty hour.
+    of_no_rows = grouped(inputs.collect_schema().to_frame(), firsts)
+
+    def finished(part: pl.DataFrame) -> pl.DataFrame:
+        result = grouped(pl.concat([of_no_rows, part], how="diagonal"), seconds)
+        result = result.cast({pl.Int128: pl.Int64}, strict=False)  # a sum past 64 bits is null, and does not wrap
+        return result.sort(groups) if groups else result
+
+    def frames() -> Iterator[pl.DataFrame]:
+        with ExitStack() as stack:
+            results = stack.enter_context(Spill(groups))
+            results.add(of_no_rows)
+            # Distinct counts add up only over parts that share no value.
+            values = {name: stack.enter_context(Spill([*groups, name])) for name in distinct}
+            for batch in batches(inputs):
+                results.add(grouped(batch, others))
+                for name, spill in values.items():
+                    spill.add(batch.select(*groups, name).unique())
+            for name, spill in values.items():
+                for part in spill.parts():
+                    results.add(grouped(part, {name: firsts[name]}))
+            yield from map(finished, results.parts())
+
+    return lazy_frames(frames, finished(of_no_rows).schema)
+
+
+def _steps(values: pl.Expr, measure: Measure) -> tuple[pl.Expr, pl.Expr]:
+    """What is taken of some rows, and what is then taken of those results."""
+    match measure.function:
+        case "count":
+            return (values.count() if measure.source else pl.len()).cast(pl.Int64), values.sum()
+        case "count_distinct":
+            return values.drop_nulls().n_unique().cast(pl.Int64), values.sum()
+        case "sum":
+            total = pl.when(values.count() > 0).then(values.sum())  # as in SQL, no values give null, not 0
+            return total, total
+        case "avg":
+            total, count = values.struct["total"].sum(), values.struct["count"].sum()
+            return pl.struct(total=values.sum(), count=values.count().cast(pl.Int64)), pl.when(count > 0).then(
+                total / count
+            )
+        case "min" | "max":
+            take = pl.Expr.min if measure.function == "min" else pl.Expr.max
+            ranked = take(values.cast(pl.Enum(SEVERITIES), strict=False)).cast(pl.String)
+            extreme = pl.coalesce(ranked, take(values)) if is_ranked(measure) else take(values)
+            return extreme, extreme
+        case _:  # an exact quantile needs all of its group's values
+            return values.drop_nulls().implode(), values.explode().quantile(measure.fraction, "linear")
