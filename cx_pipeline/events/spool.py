@@ -15,6 +15,8 @@ from cx_pipeline.storage.local import explained_os_errors
 
 MEMORY_BYTES = 208 << 20
 
+_LARGE_ROW_BYTES = 1024  # such rows take the most memory to decode, and the least time to store
+
 
 class Spool(ExitStack):
     """Thread-safe. The file has no name, so it is gone however the process ends."""
@@ -33,7 +35,7 @@ class Spool(ExitStack):
         size = int(own.estimated_size()) + 16 * own.height * own.dtypes.count(pl.String())
         with self._lock:
             self.size += size
-            if self.size <= MEMORY_BYTES:
+            if self.size <= MEMORY_BYTES and size < _LARGE_ROW_BYTES * own.height:
                 held = [packed]
                 return lambda: held.pop().unpacked()
         content = own.write_ipc(None).getbuffer()

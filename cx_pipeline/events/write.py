@@ -27,7 +27,7 @@ from cx_pipeline.flatten.pieces import Flattener
 from cx_pipeline.flatten.stored import stored_piece
 from cx_pipeline.flatten.streaming import lazy_frames
 from cx_pipeline.hours import team_of
-from cx_pipeline.lake.data_files import DataFile, FileWriter, rows_per_group
+from cx_pipeline.lake.data_files import DataFile, FileWriter, rows_per_group, weight
 from cx_pipeline.lake.read import Selection, row_groups
 from cx_pipeline.lake.table import Snapshot
 from cx_pipeline.lake.transaction import Columns, change_columns
@@ -55,7 +55,7 @@ class _Piece:
     team: str
     application: str
     rows: int
-    payload_bytes: int
+    weight: int
     field_keys: set[str]
     take: Callable[[], pl.DataFrame]
 
@@ -138,7 +138,7 @@ class EventsWriter:
 
     def _keep(self, team: str, packed: Packed, spool: Spool) -> _Piece:
         frame = packed.unpacked()
-        application, size = frame["applicationname"][0] or "", int(frame["payload_bytes"].sum())
+        application, size = frame["applicationname"][0] or "", weight(frame)
         return _Piece(team, application, len(frame), size, self._field_counts.add(frame), spool.put(packed))
 
     def _write_pieces(self, pieces: Iterable[_Piece]) -> int:
@@ -178,7 +178,7 @@ class EventsWriter:
         rows = lazy_frames(
             lambda: map_ahead(lambda piece: layout.conform(piece.take()), pieces, threads=1), layout.schema
         )
-        group_rows = rows_per_group((piece.rows, piece.payload_bytes) for piece in pieces)
+        group_rows = rows_per_group((piece.rows, piece.weight) for piece in pieces)
         written = self._files.write(team, rows, group_rows, str(tag))
         if self._target is None:
             change_columns(self._table, lambda current: self._with_fractions(current, layout.fractions))

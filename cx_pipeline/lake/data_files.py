@@ -4,11 +4,13 @@ import secrets
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import MAXYEAR, datetime, timedelta
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 import msgspec
 import polars as pl
+import pyarrow.parquet as pq
 
 from cx_pipeline.errors import CxError
 from cx_pipeline.hours import Period, partition_folder
@@ -21,6 +23,7 @@ STAGED = "-staged.parquet"
 
 _ROW_GROUP_ROWS = 32_768
 _ROW_GROUP_BYTES = 32 << 20
+_COLUMN_BYTES = 8 << 20  # Polars holds a dozen row groups of each column that it reads or writes
 _PRUNING_COLUMNS = ("timestamp", "applicationname", "severity")
 _LONGEST_BOUND = 1024
 
@@ -57,14 +60,17 @@ class FileWriter:
     def write(self, team: str, rows: pl.LazyFrame, group_rows: int | None = None, tag: str | None = None) -> int:
         """Writes the rows as one file, unless there are none, and returns their number.
 
-        Without `group_rows`, Polars ends each row group by its bytes.
+        Without `group_rows`, each batch of the query is a row group.
         """
         store, unique = self.table.store, secrets.token_hex(8)
         types = {} if self._staged else self._types(rows.collect_schema())
         name = unique + STAGED if self._staged else file_name(unique, self._base, "parquet")
         key = f"{partition_folder(team, self.period)}/{name}"
         with suppress(_NoRowsError), store.create(key) as path, explained_engine_errors(store.url):
-            rows.sink_parquet(path, compression_level=1, row_group_size=group_rows)
+            if group_rows:
+                rows.sink_parquet(path, compression_level=1, row_group_size=group_rows)
+            else:
+                _write_batches(rows, path)
             count, stats = file_statistics(pl.scan_parquet(path, glob=False, hive_partitioning=False))
             if not count:
                 raise _NoRowsError
@@ -82,8 +88,22 @@ class FileWriter:
         return {name: snapshot.types[name] for name in schema}
 
 
+def _write_batches(rows: pl.LazyFrame, path: Path) -> None:
+    """Polars' own sink would gather hundreds of megabytes of long texts into each row group."""
+    schema = rows.collect_schema().to_frame().to_arrow().schema
+    with pq.ParquetWriter(path, schema, compression="zstd", compression_level=1, store_schema=False) as file:
+        for batch in filter(len, rows.collect_batches()):
+            file.write_table(batch.to_arrow())
+
+
+def weight(events: pl.DataFrame) -> int:
+    """The bytes that the events take of a row group: their payloads', or more if one column has most of them."""
+    widest = max(int(values.estimated_size()) for values in events.get_columns())
+    return max(int(events["payload_bytes"].sum()), widest * _ROW_GROUP_BYTES // _COLUMN_BYTES)
+
+
 def rows_per_group(pieces: Iterable[tuple[int, int]]) -> int:
-    """For a file of pieces with those rows and bytes. Large events may lie together, so their size counts too."""
+    """For a file of pieces with those rows and weights. Large events may lie together, so the average is not enough."""
     largest_first = sorted(pieces, key=lambda piece: -piece[1] / piece[0])
     most, rows, size = _ROW_GROUP_ROWS, 0, 0
     for its_rows, its_size in largest_first:

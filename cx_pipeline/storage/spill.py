@@ -15,8 +15,8 @@ from cx_pipeline.storage.local import explained_os_errors
 PART_BYTES = 16 << 20
 """Grouping or joining a part takes about ten times as much."""
 
-_BUCKETS = 32
-_MOST_SPLITS = 3  # the rows of one key never come apart
+_BUCKETS = 128
+_MOST_SPLITS = 2  # the rows of one key never come apart
 
 
 class Spill(ExitStack):
