@@ -65,10 +65,9 @@ def _steps(values: pl.Expr, measure: Measure) -> tuple[pl.Expr, pl.Expr]:
             total = pl.when(values.count() > 0).then(values.sum())  # as in SQL, no values give null, not 0
             return total, total
         case "avg":
-            total, count = values.struct["total"].sum(), values.struct["count"].sum()
-            return pl.struct(total=values.sum(), count=values.count().cast(pl.Int64)), pl.when(count > 0).then(
-                total / count
-            )
+            both = pl.struct(total=values.sum(), count=values.count().cast(pl.Int64))
+            count = values.struct["count"].sum()
+            return both, pl.when(count > 0).then(values.struct["total"].sum() / count)
         case "min" | "max":
             take = pl.Expr.min if measure.function == "min" else pl.Expr.max
             ranked = take(values.cast(pl.Enum(SEVERITIES), strict=False)).cast(pl.String)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import IO
 
 import polars as pl
+import pyarrow as pa
 
 from cx_pipeline.flatten.packed import Packed
 from cx_pipeline.storage.local import explained_os_errors
@@ -23,6 +24,8 @@ class Spool(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
+        # Arrow would keep what decoding has freed, and the later tables cannot use it: Polars allocates for itself.
+        self.callback(pa.default_memory_pool().release_unused)
         self._lock = threading.Lock()
         self._on_disk = 0
         self.size = 0

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property
@@ -12,7 +12,7 @@ import polars as pl
 
 from cx_pipeline.storage.local import explained_os_errors
 
-PART_BYTES = 16 << 20
+PART_BYTES = 8 << 20
 """Grouping or joining a part takes about ten times as much."""
 
 _BUCKETS = 128
@@ -22,12 +22,13 @@ _MOST_SPLITS = 2  # the rows of one key never come apart
 class Spill(ExitStack):
     """Rows wait in memory at first, and then in a temporary file that has no name, in buckets by their keys."""
 
-    def __init__(self, keys: Sequence[str], splits: int = 0) -> None:
+    def __init__(self, keys: Sequence[str], buckets: int = _BUCKETS, splits: int = 0) -> None:
         super().__init__()
-        self._keys, self._splits = keys, splits
+        self._keys, self._buckets, self._splits = keys, min(buckets, _BUCKETS), splits
         self._held: list[bytes] = []
         self._held_bytes = 0
         self._spans: dict[object, list[tuple[int, int]]] = defaultdict(list)
+        self._sizes: Counter[object] = Counter()
 
     def add(self, rows: pl.DataFrame) -> None:
         """A frame may leave out columns other than the keys, which are then null."""
@@ -42,9 +43,11 @@ class Spill(ExitStack):
             self._flush()
         elif self._held:
             yield self._take()
-        for spans in self._spans.values():
-            frames = (pl.read_ipc_stream(os.pread(self._file.fileno(), length, start)) for start, length in spans)
-            yield from in_parts(frames, self._keys, self._splits + 1)
+        for bucket, spans in self._spans.items():
+            with Spill(self._keys, 2 + self._sizes[bucket] * 2 // PART_BYTES, self._splits + 1) as inner:
+                for start, length in spans:
+                    inner.add(pl.read_ipc_stream(os.pread(self._file.fileno(), length, start)))
+                yield from inner.parts()
 
     def _take(self) -> pl.DataFrame:
         held, self._held, self._held_bytes = self._held, [], 0
@@ -52,10 +55,11 @@ class Spill(ExitStack):
 
     def _flush(self) -> None:
         rows = self._take()
-        buckets = rows.select(self._keys).hash_rows(seed=self._splits) % _BUCKETS
+        buckets = rows.select(self._keys).hash_rows(seed=self._splits) % self._buckets
         with explained_os_errors("write to", tempfile.gettempdir()):
             for bucket, some in rows.group_by(buckets.alias("the bucket")):
                 self._spans[bucket].append((self._file.tell(), self._file.write(_encoded(some, "lz4"))))
+                self._sizes[bucket] += int(some.estimated_size())
             self._file.flush()
 
     @cached_property
@@ -63,8 +67,8 @@ class Spill(ExitStack):
         return self.enter_context(tempfile.TemporaryFile(prefix="cx_pipeline-"))
 
 
-def in_parts(frames: Iterable[pl.DataFrame], keys: Sequence[str], splits: int = 0) -> Iterator[pl.DataFrame]:
-    with Spill(keys, splits) as spill:
+def in_parts(frames: Iterable[pl.DataFrame], keys: Sequence[str]) -> Iterator[pl.DataFrame]:
+    with Spill(keys) as spill:
         for frame in frames:
             spill.add(frame)
         yield from spill.parts()
