@@ -26,7 +26,7 @@ def narrowed(frames: list[pl.DataFrame], rare_name: str, always_columns: Collect
     def narrow(frame: pl.DataFrame) -> pl.DataFrame:
         if not (keys := [key for key in frame.columns if key in rare]):
             return frame
-        texts = pl.select(**{key: to_json(pl.lit(frame[key]), Field.from_key(key).kind) for key in keys})
+        texts = pl.select(to_json(pl.lit(frame[key]), Field.from_key(key).kind).alias(key) for key in keys)
         cells = texts.with_row_index(ROW).unpivot(index=ROW, variable_name="field", value_name="text").drop_nulls()
         kept = [values for values in frame.get_columns() if values.name not in rare]
         return pl.DataFrame([*kept, lists_by_row(cells, len(frame)).alias(rare_name)])
