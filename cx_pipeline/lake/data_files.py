@@ -23,7 +23,7 @@ STAGED = "-staged.parquet"
 
 _ROW_GROUP_ROWS = 32_768
 _ROW_GROUP_BYTES = 32 << 20
-_COLUMN_BYTES = 8 << 20  # Polars holds a dozen row groups of each column that it reads or writes
+_COLUMN_BYTES = 4 << 20  # Polars holds a dozen row groups of each column that it reads or writes
 _PRUNING_COLUMNS = ("timestamp", "applicationname", "severity")
 _LONGEST_BOUND = 1024
 
