@@ -9,11 +9,14 @@ from functools import cached_property
 from typing import IO
 
 import polars as pl
+import pyarrow as pa
 
 from cx_pipeline.flatten.packed import Packed
 from cx_pipeline.storage.local import explained_os_errors
 
 MEMORY_BYTES = 208 << 20
+
+_LARGE_ROW_BYTES = 1024  # such rows take the most memory to decode, and the least time to store
 
 
 class Spool(ExitStack):
@@ -21,6 +24,8 @@ class Spool(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
+        # Arrow would keep what decoding has freed, and the later tables cannot use it: Polars allocates for itself.
+        self.callback(pa.default_memory_pool().release_unused)
         self._lock = threading.Lock()
         self._on_disk = 0
         self.size = 0
@@ -33,7 +38,7 @@ class Spool(ExitStack):
         size = int(own.estimated_size()) + 16 * own.height * own.dtypes.count(pl.String())
         with self._lock:
             self.size += size
-            if self.size <= MEMORY_BYTES:
+            if self.size <= MEMORY_BYTES and size < _LARGE_ROW_BYTES * own.height:
                 held = [packed]
                 return lambda: held.pop().unpacked()
         content = own.write_ipc(None).getbuffer()
