@@ -1,16 +1,21 @@
 """Takes measures in two steps, first of each batch and then of those results, so that no step holds every row."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 
 import polars as pl
 
+from cx_pipeline.derived.quantiles import large_quantile
 from cx_pipeline.fields.fixed_columns import SEVERITIES
 from cx_pipeline.flatten.streaming import batches, lazy_frames
 from cx_pipeline.settings.aggregates import Measure
-from cx_pipeline.storage.spill import Spill
+from cx_pipeline.storage.spill import Spill, in_parts
 
 ORDERINGS = ("min", "max")
+LARGE_GROUP_ROWS = 1_000_000
+"""The values of a larger group are not brought together for a quantile."""
+
+_ROWS = "rows of the group"
 
 
 def is_ranked(measure: Measure) -> bool:
@@ -23,6 +28,7 @@ def totals(rows: pl.LazyFrame, groups: Sequence[str], measures: Mapping[str, Mea
     steps = {name: _steps(pl.col(name), measure) for name, measure in measures.items()}
     firsts, seconds = ({name: pair[step] for name, pair in steps.items()} for step in (0, 1))
     distinct = [name for name, measure in measures.items() if measure.function == "count_distinct"]
+    quantiles = [name for name, measure in measures.items() if measure.function in ("median", "quantile")]
     others = {name: first for name, first in firsts.items() if name not in distinct}
 
     def grouped(frame: pl.DataFrame, results: Mapping[str, pl.Expr]) -> pl.DataFrame:
@@ -42,7 +48,14 @@ def totals(rows: pl.LazyFrame, groups: Sequence[str], measures: Mapping[str, Mea
             results.add(of_no_rows)
             # Distinct counts add up only over parts that share no value.
             values = {name: stack.enter_context(Spill([*groups, name])) for name in distinct}
-            for batch in batches(inputs):
+            is_small = pl.lit(True)
+            for group in _large_groups(inputs, groups) if quantiles else ():
+                is_member = pl.all_horizontal(True, *(pl.col(name).eq_missing(group[name][0]) for name in groups))
+                is_small &= ~is_member
+                for name in quantiles:  # the answer takes the place of the group's values
+                    answer = large_quantile(inputs.filter(is_member).select(name), measures[name].fraction)
+                    results.add(group.select(*groups, pl.Series(name, [[answer]], pl.List(pl.Float64))))
+            for batch in batches(inputs.with_columns(pl.when(is_small).then(name) for name in quantiles)):
                 results.add(grouped(batch, others))
                 for name, spill in values.items():
                     spill.add(batch.select(*groups, name).unique())
@@ -52,6 +65,17 @@ def totals(rows: pl.LazyFrame, groups: Sequence[str], measures: Mapping[str, Mea
             yield from map(finished, results.parts())
 
     return lazy_frames(frames, finished(of_no_rows).schema)
+
+
+def _large_groups(rows: pl.LazyFrame, groups: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Each as a row with its keys."""
+    if not groups:
+        counts: Iterable[pl.DataFrame] = [rows.select(pl.len().alias(_ROWS)).collect(engine="streaming")]
+    else:
+        parts = in_parts((batch.group_by(groups).len(_ROWS) for batch in batches(rows.select(groups))), groups)
+        counts = (part.group_by(groups).sum() for part in parts)
+    for some in counts:
+        yield from some.filter(pl.col(_ROWS) > LARGE_GROUP_ROWS).iter_slices(1)
 
 
 def _steps(values: pl.Expr, measure: Measure) -> tuple[pl.Expr, pl.Expr]:
@@ -74,4 +98,4 @@ def _steps(values: pl.Expr, measure: Measure) -> tuple[pl.Expr, pl.Expr]:
             extreme = pl.coalesce(ranked, take(values)) if is_ranked(measure) else take(values)
             return extreme, extreme
         case _:  # an exact quantile needs all of its group's values
-            return values.drop_nulls().implode(), values.explode().quantile(measure.fraction, "linear")
+            return values.drop_nulls().cast(pl.Float64).implode(), values.explode().quantile(measure.fraction, "linear")

@@ -11,12 +11,13 @@ from typing import IO
 import polars as pl
 import pyarrow as pa
 
+from cx_pipeline.fields.kinds import RARE
 from cx_pipeline.flatten.packed import Packed
 from cx_pipeline.storage.local import explained_os_errors
 
 MEMORY_BYTES = 208 << 20
 
-_LARGE_ROW_BYTES = 1024  # such rows take the most memory to decode, and the least time to store
+_LARGE_ROW_BYTES = 1024
 
 
 class Spool(ExitStack):
@@ -36,9 +37,13 @@ class Spool(ExitStack):
         own, shared = packed.own, packed.shared
         # Polars counts a text column's bytes, but not the 16 that each of its cells takes, null or not.
         size = int(own.estimated_size()) + 16 * own.height * own.dtypes.count(pl.String())
+        # Large rows and ever-new keys take the most memory to decode, and beside that the least time to store.
+        is_costly = size >= _LARGE_ROW_BYTES * own.height or any(
+            values.name.startswith(RARE) and values.count() * 2 > own.height for values in own.get_columns()
+        )
         with self._lock:
             self.size += size
-            if self.size <= MEMORY_BYTES and size < _LARGE_ROW_BYTES * own.height:
+            if self.size <= MEMORY_BYTES and not is_costly:
                 held = [packed]
                 return lambda: held.pop().unpacked()
         content = own.write_ipc(None).getbuffer()

@@ -1,11 +1,13 @@
 """An hour that is too large to group in memory gives the same rows as one that fits."""
 
+import random
 import statistics
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from cx_pipeline.derived import quantiles
 from cx_pipeline.events.table import EVENTS_TABLE
 from cx_pipeline.lake import data_files
 from cx_pipeline.run_context import RunContext
@@ -39,7 +41,22 @@ def test_parts_are_small_and_never_divide_a_key(small_parts):
     assert max(part["key"].count() for part in parts) < 100
 
 
-def test_tables_are_the_same_in_parts(site, small_parts):
+@pytest.mark.parametrize("seed", range(12))
+def test_a_large_quantile_is_exact(seed, monkeypatch):
+    monkeypatch.setattr(quantiles, "_STEP", 4)
+    rng = random.Random(seed)
+    sizes = [rng.choice([1, 2, 7, 60]) for _ in range(rng.randint(1, 9))]
+    frames = [pl.DataFrame({"v": [rng.choice([1.0, n * seed + rng.random()]) for _ in range(n)]}) for n in sizes]
+    rows = pl.concat(frame.lazy() for frame in frames)
+    for fraction in 0, 0.01, 0.5, rng.random(), 0.95, 1:
+        assert quantiles.large_quantile(rows, fraction) == pytest.approx(
+            pl.concat(frames)["v"].quantile(fraction, "linear")
+        )
+
+
+@pytest.mark.parametrize("large_group_rows", [50, 1000])
+def test_tables_are_the_same_in_parts(site, small_parts, monkeypatch, large_group_rows):
+    monkeypatch.setattr("cx_pipeline.derived.measures.LARGE_GROUP_ROWS", large_group_rows)
     site.configure(
         f"[fields]\nmaps = ['data.m']\n[[aggregates]]\nname = 'overall'{MEASURES}"
         f"[[aggregates]]\nname = 'grouped'\ngroup_by = ['data.g']{MEASURES}"
