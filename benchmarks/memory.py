@@ -37,6 +37,14 @@ field = "data.message"
 filter = "severity = 'Info'"
 pattern = '%{WORD:first} %{GREEDYDATA:rest}'
 """
+_EXPORT = """
+[exports.users]
+destination = "export"
+message_matcher = "TRUE"
+json_objects = ["Payload"]
+s3_path_dimensions = [{ name = "day", source = "Fields[dt]" }]
+parquet_schema = "message m { required binary user (UTF8); required int64 ms; }"
+"""
 
 
 def _message(words: int) -> pl.Expr:
@@ -80,6 +88,7 @@ CASES = {
     "new_label_keys": Case(1_000_000, labels=pl.format('{{"applicationname":"shop","k{}":"x"}}', _WORD)),
     "own_aggregates": Case(6_400_000, settings=_AGGREGATES),
     "classifier": Case(600_000, _message(480), settings=_CLASSIFIER),
+    "export": Case(3_000_000, settings=_EXPORT),
 }
 
 

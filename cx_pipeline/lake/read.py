@@ -41,13 +41,16 @@ class Selection:
 
     def whole_rows(self, key: str) -> pl.LazyFrame:
         """One file as stored, with just the columns that it holds, for work that needs every value."""
-        rows = self.snapshot.scan_file(key)
-        return rows.with_columns(pl.lit(value).alias(name) for name, value in partition_of(key).items())
+        return self.snapshot.scan_file(key).with_columns(_partition_columns(key))
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        """Every value, in bounded memory. Columns differ from file to file."""
-        for key in self.files:
-            yield from self.whole_rows(key).collect_batches(chunk_size=_BATCH_ROWS)
+        """Every value, in bounded memory. Columns differ from batch to batch."""
+        for key in self.files:  # Polars would read far ahead of a slow consumer
+            yield from (rows.with_columns(_partition_columns(key)) for rows in row_groups(self, key))
+
+
+def _partition_columns(key: str) -> list[pl.Expr]:
+    return [pl.lit(value).alias(name) for name, value in partition_of(key).items()]
 
 
 def select(table: Table, hours: HourRange, teams: Collection[str] = ()) -> Selection:
