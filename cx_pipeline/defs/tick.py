@@ -105,7 +105,7 @@ class Tick:
         names = [table.name for table in self.lake.downstream if table.daily]
         failed = FailedPeriods(self._context.instance, names, daily_partitions(self._loaded.settings))
         for day in sorted(failed.assets_of, key=str, reverse=True):
-            if day.hours[0] in self.partitions and not self._is_stale(day):
+            if day.hours[0] in self.partitions and not self.lake.is_stale(day):
                 self._ask([day], fingerprint(failed.last_successes(day)))
 
     def request_stale_tables(self, daily: bool) -> None:
@@ -119,7 +119,7 @@ class Tick:
         self.lake.context.lake.open_all(tables.values())
         hours = self.lake.committed_hours(self.partitions, specs[0].upstream)
         periods: list[Period] = list(dict.fromkeys(hour.day if daily else hour for hour in reversed(hours)))
-        stale = [period for period in periods if self._is_stale(period)]
+        stale = [period for period in periods if self.lake.is_stale(period)]
         # If all are staged, the run that should have committed them has died, and any other can.
         due = [period for period in stale if not self.lake.only_waits(period)] or stale[:1]
         self.requests.held.update([Held.STAGED] * (len(stale) - len(due)))
@@ -174,7 +174,7 @@ class Tick:
 
     def _is_due(self, status: HourStatus) -> bool:
         """A failed hour whose other tables are stale is left to `request_stale_tables`."""
-        return status.is_behind or (status.hour in self._failed_hours and not self._is_stale(status.hour))
+        return status.is_behind or (status.hour in self._failed_hours and not self.lake.is_stale(status.hour))
 
     def _request(self, status: HourStatus) -> Held | None:
         self._looked_at.add(status.hour)
@@ -211,9 +211,6 @@ class Tick:
 
     def _was_built(self, hour: Hour) -> bool:
         return bool(self.lake.version(EVENTS, hour))
-
-    def _is_stale(self, period: Period) -> bool:
-        return bool(self.lake.stale_tables(period) or self.lake.files_to_rewrite(period))
 
     def _is_standing(self, status: HourStatus) -> bool:
         """History that no run has been asked to build."""

@@ -9,7 +9,7 @@ import polars as pl
 
 from cx_pipeline.events.ledger import EventsLedger, read_ledger
 from cx_pipeline.fields.columns import FieldColumns
-from cx_pipeline.fields.file_tags import read_tag
+from cx_pipeline.fields.file_tags import held_columns
 from cx_pipeline.flatten.streaming import batches
 from cx_pipeline.hours import Hour, HourRange
 from cx_pipeline.lake.read import Selection, read_table
@@ -73,9 +73,7 @@ def _facts(context: RunContext, hour: Hour, version: int) -> _Facts:
 
 
 def _held_columns(selection: Selection) -> list[str]:
-    held = 0
-    for key in selection.files:
-        held |= tag.columns if (tag := read_tag(selection.snapshot.log.files[key].tag)) else -1
+    held = held_columns(selection.snapshot.log.files[key].tag for key in selection.files)
     return [name for name, column in selection.snapshot.field_columns.all.items() if held >> column.id & 1]
 
 

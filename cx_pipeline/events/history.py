@@ -4,7 +4,15 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from cx_pipeline.fields.columns import Column, FieldColumns
-from cx_pipeline.fields.file_tags import FileTag, GainedColumns, column_mask, hashes_at_or_below, read_tag, text_hash
+from cx_pipeline.fields.file_tags import (
+    FileTag,
+    GainedColumns,
+    column_mask,
+    hashes_at_or_below,
+    held_columns,
+    read_tag,
+    text_hash,
+)
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.fields.kinds import DTYPES, Field
 from cx_pipeline.hours import HourRange, Period
@@ -81,9 +89,7 @@ class History:
 
     def without_empty(self, candidates: int) -> FieldColumns:
         """The columns, less those in the mask that no file holds. A plain column stays while a sibling does."""
-        held = 0
-        for text in {file.tag for file in self.snapshot.log.files.values()}:
-            held |= tag.columns if (tag := read_tag(text)) else -1
+        held = held_columns(file.tag for file in self.snapshot.log.files.values())
         kept = {name for name, column in self.columns.all.items() if not (candidates & ~held) >> column.id & 1}
         paths = {self.columns.by_name[name].path for name in kept}
         kept |= {name for name in self.columns.all if (field := self.columns.plain_field(name)) and field.path in paths}

@@ -55,8 +55,9 @@ def plan_hour(context: RunContext, hour: Hour, force: bool = False) -> HourPlan 
 
 def _check_teams(context: RunContext, hour: Hour, ledger: EventsLedger) -> None:
     """A team with no folder at all is more likely a wrong mount or a move than an expiry."""
-    teams = {team_of(entry.key) for entry in ledger.files}
-    if context.settings.on_source_loss == "mirror" and (gone := sorted(teams - set(context.archive.teams))):
+    if context.settings.on_source_loss != "mirror":
+        return
+    if gone := sorted({team_of(entry.key) for entry in ledger.files} - set(context.archive.teams)):
         raise LakeError(
             f'Team {", ".join(gone)} has vanished from {context.archive.store.url}, so on_source_loss = "mirror" '
             f"would delete its rows of {hour}. If that is meant, confirm it with `cx-pipeline run --force`."

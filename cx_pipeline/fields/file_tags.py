@@ -119,3 +119,11 @@ def _parents(path: str) -> list[str]:
 
 def _hashes_of(path: str) -> set[int]:
     return set(map(text_hash, [path, *(parent + _ANYTHING for parent in (path, *_parents(path)))]))
+
+
+def held_columns(tags: Iterable[str | None]) -> int:
+    """The mask of the columns that files with those tags hold. An untagged file may hold any."""
+    held = 0
+    for text in set(tags):
+        held |= tag.columns if (tag := read_tag(text)) else -1
+    return held

@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.fields.file_tags import incomplete_paths
 from cx_pipeline.fields.resolver import Resolver
-from cx_pipeline.hours import HourRange, Period, partition_of
+from cx_pipeline.hours import HourRange, Period
 from cx_pipeline.lake.errors import explained_engine_errors, with_retries
-from cx_pipeline.lake.table import Snapshot, Table
+from cx_pipeline.lake.table import Snapshot, Table, partition_columns
 from cx_pipeline.storage.parquet_columns import local_columns
 
 Result = TypeVar("Result")
@@ -41,16 +41,12 @@ class Selection:
 
     def whole_rows(self, key: str) -> pl.LazyFrame:
         """One file as stored, with just the columns that it holds, for work that needs every value."""
-        return self.snapshot.scan_file(key).with_columns(_partition_columns(key))
+        return self.snapshot.scan_file(key).with_columns(partition_columns(key))
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """Every value, in bounded memory. Columns differ from batch to batch."""
         for key in self.files:  # Polars would read far ahead of a slow consumer
-            yield from (rows.with_columns(_partition_columns(key)) for rows in row_groups(self, key))
-
-
-def _partition_columns(key: str) -> list[pl.Expr]:
-    return [pl.lit(value).alias(name) for name, value in partition_of(key).items()]
+            yield from (rows.with_columns(partition_columns(key)) for rows in row_groups(self, key))
 
 
 def select(table: Table, hours: HourRange, teams: Collection[str] = ()) -> Selection:

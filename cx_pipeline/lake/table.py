@@ -43,6 +43,11 @@ def period_of(key: str) -> str | None:
     return "T".join(filter(None, match.groups())) if (match := _DATA_KEY.match(key)) else None
 
 
+def partition_columns(key: str) -> list[pl.Expr]:
+    """The values that a data file's folders give its rows."""
+    return [pl.lit(value).alias(name) for name, value in partition_of(key).items()]
+
+
 class Table:
     """It keeps the snapshot that it last saw. Its own commits move that on, and `refresh` finds other runs'."""
 
@@ -246,7 +251,7 @@ class Snapshot:
 
     def _scan_unparsed(self, store: Store, keys: Sequence[str]) -> pl.LazyFrame:
         rows = _scan(store, keys, schema=self.schema, hive_partitioning=False, missing_columns="insert")
-        return rows.with_columns(pl.lit(value).alias(name) for name, value in partition_of(keys[0]).items())
+        return rows.with_columns(partition_columns(keys[0]))
 
     def scan_file(self, key: str) -> pl.LazyFrame:
         """One file, with only the columns that it holds: far cheaper to read whole than a wide table's."""

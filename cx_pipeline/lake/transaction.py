@@ -5,7 +5,6 @@ their own, before any file uses them, so that runs side by side agree on names a
 """
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
@@ -143,8 +142,7 @@ def _is_in(current: Snapshot, version: int, update: Update) -> bool:
 
 def _actions(current: Snapshot, updates: list[tuple[int, Update]]) -> Iterator[dict[str, Any]]:
     now = time.time_ns() // 10**6
-    files: dict[str, set[str]] = defaultdict(set)
-    files.update({update.period: set(current.files_of(update.period)) for _, update in updates})
+    files = {update.period: set(current.files_of(update.period)) for _, update in updates}
     for version, update in updates:
         for key in update.removed:
             yield {"remove": {**_file(key), "deletionTimestamp": now, "dataChange": True}}

@@ -63,7 +63,7 @@ def follow_up(context: RunContext, hours: HourRange) -> Backlog:
     lake, settings = LakeStatus(context), context.settings
     context.lake.open_all(lake.tables.values())
     built = [hour for hour in lake.committed_hours(hours) if hour.day >= settings.first_day]
-    stale = [hour for hour in built if lake.stale_tables(hour) or lake.files_to_rewrite(hour)]
+    stale = [hour for hour in built if lake.is_stale(hour)]
     due = {
         hour: sum(map(lake.context.events.snapshot.size, lake.files_to_rewrite(hour)))
         for hour in stale

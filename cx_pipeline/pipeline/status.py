@@ -121,6 +121,10 @@ class LakeStatus:
         """The data files of `events`, each with the reason."""
         return history_of(self.context).pending(period) if self.context.events.open() else {}
 
+    def is_stale(self, period: Period) -> bool:
+        """Whether the lake alone shows work to do, whatever the source holds."""
+        return bool(self.stale_tables(period) or self.files_to_rewrite(period))
+
     def overlaps(self, hours: HourRange) -> dict[Hour, int]:
         """The hours in which events count twice, because old and merged source files both exist, with how many."""
         snapshot = self.context.events.open()
