@@ -10,6 +10,7 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -33,8 +34,8 @@ _FAULTS_OF_THE_MACHINE = errno.errorcode.keys() - {errno.EACCES, errno.EINVAL}  
 
 class Batch(NamedTuple):
     team: str
-    rows: pl.DataFrame
-    """The text columns `metadata`, `labels` and `data`, with `source_file` and `source_row`."""
+    rows: pa.Table
+    """The text columns `metadata`, `labels` and `data`, with `source_file` as a dictionary, and `source_row`."""
 
 
 class _Chunk(NamedTuple):
@@ -171,14 +172,12 @@ def _as_text(columns: pa.RecordBatch) -> pa.RecordBatch:
     return pa.record_batch(arrays, names=list(COLUMNS))
 
 
-def _drain(chunks: list[_Chunk]) -> pl.DataFrame:
-    """Empties the list, so that the frame alone keeps the text alive."""
-    texts = pl.DataFrame(pa.Table.from_batches([chunk.columns for chunk in chunks]))
-    spans = pl.DataFrame(
-        [(chunk.key, chunk.first_row, chunk.first_row + len(chunk.columns)) for chunk in chunks if len(chunk.columns)],
-        schema=["source_file", "start", "end"],
-        orient="row",
-    )
-    identities = spans.select("source_file", source_row=pl.int_ranges("start", "end")).explode("source_row")
+def _drain(chunks: list[_Chunk]) -> pa.Table:
+    """Empties the list, so that the table alone keeps the text alive."""
+    texts = pa.Table.from_batches([chunk.columns for chunk in chunks])
+    keys = pl.Series([chunk.key for chunk in chunks]).to_arrow().cast(pa.string())
+    chunk_of_row = np.repeat(np.arange(len(chunks), dtype=np.int32), [len(chunk.columns) for chunk in chunks])
+    rows = np.concatenate([np.arange(len(chunk.columns)) + chunk.first_row for chunk in chunks])
     chunks.clear()
-    return texts.hstack(identities).rechunk()
+    files = pa.DictionaryArray.from_arrays(pl.Series(chunk_of_row).to_arrow(), keys)
+    return texts.append_column("source_file", files).append_column("source_row", pl.Series(rows).to_arrow())

@@ -1,7 +1,7 @@
 """Looks inside a log archive's three JSON strings, application by application."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -12,9 +12,9 @@ from cx_pipeline.crawler.classifiers.logs import known_format
 from cx_pipeline.crawler.sampling import evenly
 from cx_pipeline.errors import FileVanishedError, UnreadableFileError
 from cx_pipeline.fields.columns import FieldColumns
-from cx_pipeline.fields.kinds import EMPTY_LIST, ROW, Field, field_keys, rare_cells
+from cx_pipeline.fields.kinds import EMPTY_LIST, ROW, Field
 from cx_pipeline.flatten.field_counts import FieldCounts
-from cx_pipeline.flatten.pieces import Flattener
+from cx_pipeline.flatten.pieces import APPLICATION, Piece, decode_batch
 from cx_pipeline.settings.classifiers import RAW_DATA
 from cx_pipeline.settings.fields import FieldSettings
 from cx_pipeline.storage import Store, StoredFile
@@ -24,7 +24,6 @@ _MOST_EVENTS = 100_000
 _LINES_KEPT = 100
 _MOST_TEXT_FIELDS = 20
 _LIKE_A_LOG_LINE = r"\S+ +\S+ +\S|\w:\w+:"
-_APPLICATION = "applicationname"
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Application:
 
 def describe_applications(store: Store, files: Sequence[StoredFile], notes: list[str]) -> list[Application]:
     """Busiest first. Files that cannot be read are added to `notes`."""
-    sample, flattener = _ApplicationSample(), Flattener()
+    sample = _ApplicationSample()
     chosen = evenly([file for file in files if not file.cold], _MOST_FILES)
     for file in chosen:
         try:
@@ -64,11 +63,9 @@ def describe_applications(store: Store, files: Sequence[StoredFile], notes: list
             notes.append(str(error))
             continue
         if batch is not None:
-            step = -(-len(batch.rows) * len(chosen) // _MOST_EVENTS)
             # At random, since events often take turns and a fixed step could miss an application altogether.
-            rows = batch.rows.sample(len(batch.rows) // step or 1, seed=0) if step > 1 else batch.rows
-            for piece in flattener.pieces(rows):
-                sample.add(piece.unpacked())
+            some = pl.int_range(len(batch.rows), eager=True).shuffle(seed=0).head(_MOST_EVENTS // len(chosen)).sort()
+            sample.add(decode_batch(batch.rows.take(some.to_arrow())))
     return sample.applications()
 
 
@@ -81,18 +78,17 @@ class _ApplicationSample:
         self._unparsed: Counter[str | None] = Counter()
         self._lines: dict[str | None, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
 
-    def add(self, piece: pl.DataFrame) -> None:
-        self._field_counts.add(piece)
-        self._events.update(piece[_APPLICATION])
-        if RAW_DATA in piece.columns:
-            self._unparsed.update(piece[_APPLICATION].filter(piece[RAW_DATA].is_not_null()))
-        like_a_line = pl.col("text").filter(pl.col("text").str.contains(_LIKE_A_LOG_LINE))
-        for values in _strings(piece):
-            grouped = values.group_by(_APPLICATION, "field", maintain_order=True).agg(like_a_line.head(_LINES_KEPT))
-            for application, key, lines in grouped.iter_rows():
-                if lines:
-                    path = key if key == RAW_DATA else Field.from_key(key).path
-                    self._lines[application][path] += lines
+    def add(self, piece: Piece) -> None:
+        usage, applications = piece.usage(), piece.application_of_rows()
+        self._field_counts.add(usage, len(piece))
+        self._events.update(applications)
+        self._unparsed.update(dict(usage.filter(key=RAW_DATA).select(APPLICATION, "values").iter_rows()))
+        is_text = pl.col("key").str.starts_with("string:") | (pl.col("key") == RAW_DATA)
+        for cells in piece.cells:
+            lines = cells.to_frame().filter(is_text, pl.col("text").str.contains(_LIKE_A_LOG_LINE))
+            grouped = lines.group_by(applications[lines[ROW]], "key", maintain_order=True)
+            for application, key, texts in grouped.agg(pl.head("text", _LINES_KEPT)).iter_rows():
+                self._lines[application][key if key == RAW_DATA else Field.from_key(key).path] += texts
 
     def applications(self) -> list[Application]:
         counts, id_keyed = self._field_counts.by_application(), self._field_counts.id_keyed_by_application()
@@ -120,18 +116,6 @@ class _ApplicationSample:
                 if fit
             ],
         )
-
-
-def _strings(piece: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """A row for each string: its application, its field's key, and its `text`."""
-    keys = [key for key in field_keys(piece) if Field.from_key(key).kind == "string"]
-    if RAW_DATA in piece.columns:
-        keys.append(RAW_DATA)
-    if keys:
-        yield piece.unpivot(keys, index=_APPLICATION, variable_name="field", value_name="text").drop_nulls("text")
-    if (cells := rare_cells(piece)) is not None:
-        cells = cells.filter(pl.col("field").str.starts_with("string:"))
-        yield cells.select(piece[_APPLICATION][cells[ROW]], "field", pl.col("text").str.json_decode(pl.String))
 
 
 def kinds_conflict(kinds: set[str]) -> bool:

@@ -14,12 +14,14 @@ second time, so nothing needs to be remembered of a match.
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
 import polars as pl
 
 from cx_pipeline.events.ledger import SourceEntry
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
-from cx_pipeline.fields.kinds import ROW, Field, field_keys, from_json, rare_cells, to_json
-from cx_pipeline.flatten.stored import stored_piece
+from cx_pipeline.fields.kinds import ROW, spread
+from cx_pipeline.fields.resolver import Resolver
+from cx_pipeline.flatten.stored import field_cells
 from cx_pipeline.flatten.streaming import batches
 from cx_pipeline.lake.read import Selection, row_groups
 from cx_pipeline.lake.table import Snapshot
@@ -93,8 +95,10 @@ class DuplicateFinder:
     def _identities(self, key: str, is_new: bool, by_values: bool) -> Iterator[pl.DataFrame]:
         selection = Selection(self._snapshot, [])
         if by_values:
-            pieces = (stored_piece(rows, selection.resolver) for rows in row_groups(selection, key))
-            frames: Iterable[pl.DataFrame] = (piece.with_columns(values=_value_hashes(piece)) for piece in pieces)
+            groups, resolver = row_groups(selection, key), selection.resolver
+            frames: Iterable[pl.DataFrame] = (
+                rows.with_columns(values=_value_hashes(rows, resolver)) for rows in groups
+            )
         else:
             wanted = self._snapshot.scan_file(key).select("timestamp", *_NAMING, "source_file", "source_row", values=0)
             frames = batches(wanted)
@@ -128,23 +132,15 @@ def _replaced_rows(rows: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:
     return leaving.filter(nth < pl.col("allowance")).select("source_file", "source_row")
 
 
-def _value_hashes(piece: pl.DataFrame) -> pl.Series:
+def _value_hashes(rows: pl.DataFrame, resolver: Resolver) -> pl.Series:
     """A sum over each row's values, so that neither their order nor their columns matter."""
-
-    def hashes(values: pl.Series, field: Field) -> pl.Series:
-        text = pl.lit(f"{field.path}\0") + to_json(pl.lit(values), field.kind)
-        return pl.select(pl.when(text.is_not_null()).then(text.hash()).otherwise(0).cast(pl.UInt64)).to_series()
-
-    total = piece.select(pl.struct(_ENVELOPE).hash()).to_series()
-    for key in field_keys(piece):
-        total += hashes(piece[key], Field.from_key(key))
-    if (cells := rare_cells(piece)) is None:
-        return total
-    cells = cells.with_columns(
-        pl.col("field").str.splitn(":", 2).struct.rename_fields(["kind", "path"]).struct.unnest()
+    cells, text = field_cells(rows, resolver), pl.col("text")
+    kind, path = (pl.col("key").str.splitn(":", 2).struct[part] for part in (0, 1))
+    # Format 1 wrote the fractions inside an array in its own way, where they now stay as they came.
+    arrays = cells.filter(kind == "json", text.str.contains(r"[:,\[]-?[0-9]+[.eE]"))["text"].unique()
+    alike = pl.Series([msgspec.json.encode(msgspec.json.decode(array)).decode() for array in arrays], dtype=pl.String)
+    value = pl.struct(text.replace(arrays, alike), path=path, is_string=kind == "string")
+    sums = cells.select(ROW, hash=value.hash()).group_by(ROW).sum().sort(ROW)
+    return rows.select(pl.struct(_ENVELOPE).hash()).to_series() + spread(sums["hash"], sums[ROW], len(rows)).fill_null(
+        0
     )
-    for (kind,), some in cells.group_by("kind"):
-        text = pl.col("path") + "\0" + to_json(pl.lit(from_json(some["text"], str(kind))), str(kind))
-        sums = some.select(ROW, hash=text.hash()).group_by(ROW).sum().sort(ROW)
-        total = total.scatter(sums[ROW], total.gather(sums[ROW]) + sums["hash"])
-    return total

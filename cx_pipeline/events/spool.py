@@ -1,23 +1,29 @@
 """Holds decoded pieces until their columns are settled: in memory at first, and then in a temporary file."""
 
-import os
+import mmap
+import pickle
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cached_property
-from typing import IO
+from typing import IO, NamedTuple
 
-import polars as pl
+import numpy as np
 import pyarrow as pa
 
-from cx_pipeline.fields.kinds import RARE
-from cx_pipeline.flatten.packed import Packed
+from cx_pipeline.flatten.pieces import Piece
 from cx_pipeline.storage.local import explained_os_errors
 
-MEMORY_BYTES = 208 << 20
+MEMORY_BYTES = 256 << 20
 
-_LARGE_ROW_BYTES = 1024
+_ALIGNMENT = 64
+
+
+class Ticket(NamedTuple):
+    pickled: bytes
+    spans: list[slice]
+    """Where its arrays are. What lies past MEMORY_BYTES is in the file."""
 
 
 class Spool(ExitStack):
@@ -28,31 +34,37 @@ class Spool(ExitStack):
         # Arrow would keep what decoding has freed, and the later tables cannot use it: Polars allocates for itself.
         self.callback(pa.default_memory_pool().release_unused)
         self._lock = threading.Lock()
-        self._on_disk = 0
+        self._memory = np.empty(MEMORY_BYTES, np.uint8)
+        self._is_on_disk = False
         self.size = 0
-        """The bytes in memory of all the frames put so far."""
 
-    def put(self, packed: Packed) -> Callable[[], pl.DataFrame]:
-        """Returns the function that gives the rows back, unpacked, once."""
-        own, shared = packed.own, packed.shared
-        # Polars counts a text column's bytes, but not the 16 that each of its cells takes, null or not.
-        size = int(own.estimated_size()) + 16 * own.height * own.dtypes.count(pl.String())
-        # Large rows and ever-new keys take the most memory to decode, and beside that the least time to store.
-        is_costly = size >= _LARGE_ROW_BYTES * own.height or any(
-            values.name.startswith(RARE) and values.count() * 2 > own.height for values in own.get_columns()
-        )
-        with self._lock:
-            self.size += size
-            if self.size <= MEMORY_BYTES and not is_costly:
-                held = [packed]
-                return lambda: held.pop().unpacked()
-        content = own.write_ipc(None).getbuffer()
+    def put(self, piece: Piece) -> Ticket:
+        buffers: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(piece, protocol=5, buffer_callback=buffers.append)
+        return Ticket(pickled, [self._append(buffer.raw()) for buffer in buffers])
+
+    def get(self, tickets: Iterable[Ticket]) -> list[Piece]:
+        """Nothing is copied. The file is mapped anew each time, so that its pages leave memory with the pieces."""
+        mapped = memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) if self._is_on_disk else b"")
+        return [
+            pickle.loads(
+                pickled, buffers=[(mapped if span.stop > MEMORY_BYTES else self._memory)[span] for span in spans]
+            )
+            for pickled, spans in tickets
+        ]
+
+    def _append(self, content: memoryview) -> slice:
         with self._lock, explained_os_errors("write to", tempfile.gettempdir()):
-            start, length = self._on_disk, len(content)
-            self._on_disk += length
-            self._file.write(content)
-            self._file.flush()
-        return lambda: Packed(pl.read_ipc(os.pread(self._file.fileno(), length, start)), shared).unpacked()
+            span = slice(self.size, self.size + len(content))
+            self.size += len(content) + -len(content) % _ALIGNMENT
+            if span.stop > MEMORY_BYTES:
+                self._file.seek(span.start)
+                self._file.write(content)
+                self._file.flush()
+                self._is_on_disk = True
+                return span
+        self._memory[span] = content
+        return span
 
     @cached_property
     def _file(self) -> IO[bytes]:

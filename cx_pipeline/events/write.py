@@ -1,33 +1,34 @@
 """Decodes events on all cores, claims their columns, and writes them as data files. A rewrite comes this way too."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import polars as pl
 
-from cx_pipeline.archive.reading import ArchiveReader, Batch
+from cx_pipeline.archive.reading import ArchiveReader
 from cx_pipeline.concurrency import map_ahead
 from cx_pipeline.errors import FileVanishedError
 from cx_pipeline.events.history import promote_hash, table_columns
 from cx_pipeline.events.plan import HourPlan
-from cx_pipeline.events.spool import Spool
+from cx_pipeline.events.spool import Spool, Ticket
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.file_tags import FileTag, column_bits, overflow_hashes, text_hash
+from cx_pipeline.fields.file_usage import usage_metadata
 from cx_pipeline.fields.kinds import Field
 from cx_pipeline.flatten.column_budget import add_columns
 from cx_pipeline.flatten.field_counts import FieldCounts
 from cx_pipeline.flatten.layout import Layout
-from cx_pipeline.flatten.packed import Packed
-from cx_pipeline.flatten.pieces import Flattener
+from cx_pipeline.flatten.packing import PackedFile, Packing, application_runs
+from cx_pipeline.flatten.pieces import Piece, decode_batch
+from cx_pipeline.flatten.row_groups import Part
 from cx_pipeline.flatten.stored import stored_piece
 from cx_pipeline.flatten.streaming import lazy_frames
 from cx_pipeline.hours import team_of
-from cx_pipeline.lake.data_files import DataFile, FileWriter, rows_per_group, weight
+from cx_pipeline.lake.data_files import DataFile, FileWriter
 from cx_pipeline.lake.read import Selection, row_groups
 from cx_pipeline.lake.table import Snapshot
 from cx_pipeline.lake.transaction import Columns, change_columns
@@ -38,26 +39,36 @@ from cx_pipeline.storage import Store, StoredFile
 FILE_BYTES = 2 << 30
 """Of decoded values; about 250 MB of Parquet. An hour with more is written in rounds, so the spool stays this small."""
 
-BATCHES_BYTES = 80 << 20
-"""Of source text, over all threads. Larger batches spread the cost of each call, and smaller ones stay in cache."""
+BATCH_BYTES = 24 << 20
+"""Of source text. Larger batches spread the cost of each call, and smaller ones stay in cache."""
+
+MOST_FILES = 24
+"""For a team in one round. That leaves room for late files before any are merged."""
 
 _MOST_THREADS = 8
+_FILES_AT_ONCE = 2  # Polars spreads each over the cores, but waits while a file is begun, ended and uploaded
 
 Input = TypeVar("Input")
 
 
-def _threads() -> int:
-    return min(pl.thread_pool_size(), _MOST_THREADS)
+class _Decoded(NamedTuple):
+    team: str
+    ticket: Ticket
+    runs: pl.DataFrame
+    usage: pl.DataFrame
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _TeamPieces:
     team: str
-    application: str
-    rows: int
-    weight: int
-    field_keys: set[str]
-    take: Callable[[], pl.DataFrame]
+    spool: Spool
+    packing: Packing = field(default_factory=Packing)
+    tickets: list[Ticket] = field(default_factory=list)
+
+    def parts(self, rows: range) -> list[Part]:
+        places = list(self.packing.parts(rows))
+        pieces = self.spool.get(self.tickets[number] for number, _, _ in places)
+        return [Part(piece, its_rows, targets) for piece, (_, its_rows, targets) in zip(pieces, places, strict=True)]
 
 
 class WrittenPart(msgspec.Struct, frozen=True):
@@ -77,25 +88,28 @@ def write_part(context: RunContext, plan: HourPlan, sources: Sequence[StoredFile
 
 
 class EventsWriter:
-    def __init__(self, files: FileWriter, settings: FieldSettings, target: FieldColumns | None = None) -> None:
+    def __init__(
+        self,
+        files: FileWriter,
+        settings: FieldSettings,
+        target: FieldColumns | None = None,
+        most_files: int = MOST_FILES,
+    ) -> None:
         """With `target`, the files are written for those columns, and the table's own are left as they are."""
         self._files = files
         self._table = files.table
         self._settings = settings
         self._target = target
+        self._most_files = most_files
         self._start = self._table.snapshot
         self._field_counts = FieldCounts(settings, self._start.field_columns if target is None else target)
         self.new_columns: list[str] = []
 
     def flatten(self, store: Store, sources: Sequence[StoredFile]) -> dict[str, int]:
         """Returns the number of rows of each source file."""
-        reader, flattener = ArchiveReader(store), Flattener()
-
-        def pieces(batch: Batch) -> Iterator[tuple[str, Packed]]:
-            return ((batch.team, packed) for packed in flattener.pieces(batch.rows))
-
-        with closing(reader.batches(sources, BATCHES_BYTES // _threads())) as batches:
-            written = self._write(batches, pieces)
+        reader = ArchiveReader(store)
+        with closing(reader.batches(sources, BATCH_BYTES)) as batches:
+            written = self._write(batches, lambda batch: (batch.team, decode_batch(batch.rows)))
         if written != sum(reader.footer_rows.values()):
             raise RuntimeError(f"{written} rows were written for {sum(reader.footer_rows.values())} that were read")
         return reader.footer_rows
@@ -107,13 +121,12 @@ class EventsWriter:
         stored = Selection(self._start, [*keys])
         resolver = stored.resolver
 
-        def pieces(group: tuple[str, pl.DataFrame]) -> Iterator[tuple[str, Packed]]:
-            if len(rows := keep(group[1])):
-                yield group[0], Packed(stored_piece(rows, resolver))
+        def piece_of(group: tuple[str, pl.DataFrame]) -> tuple[str, Piece] | None:
+            return (group[0], stored_piece(rows, resolver)) if len(rows := keep(group[1])) else None
 
-        self._write(((team_of(key), rows) for key in keys for rows in row_groups(stored, key)), pieces)
+        self._write(((team_of(key), rows) for key in keys for rows in row_groups(stored, key)), piece_of)
 
-    def _write(self, inputs: Iterator[Input], pieces_of: Callable[[Input], Iterator[tuple[str, Packed]]]) -> int:
+    def _write(self, inputs: Iterator[Input], piece_of: Callable[[Input], tuple[str, Piece] | None]) -> int:
         written, is_done = 0, False
 
         def until_full(spool: Spool) -> Iterator[Input]:
@@ -125,30 +138,52 @@ class EventsWriter:
                     yield taken.pop()
 
         def write_round(spool: Spool) -> int:
-            def decode(one: Input) -> list[_Piece]:
-                return [self._keep(team, packed, spool) for team, packed in pieces_of(one)]
+            def decode(one: Input) -> _Decoded | None:
+                return self._keep(*found, spool) if (found := piece_of(one)) else None
 
-            pieces = [piece for some in map_ahead(decode, until_full(spool), _threads()) for piece in some]
-            return self._write_pieces(pieces) if pieces else 0
+            teams: dict[str, _TeamPieces] = {}
+            threads = min(pl.thread_pool_size(), _MOST_THREADS)
+            for team, ticket, runs, usage in filter(None, map_ahead(decode, until_full(spool), threads)):
+                pieces = teams.setdefault(team, _TeamPieces(team, spool))
+                pieces.tickets.append(ticket)
+                pieces.packing.add(runs, usage)
+            return self._write_files(teams.values()) if teams else 0
 
         while not is_done:
             with Spool() as spool:
                 written += write_round(spool)
         return written
 
-    def _keep(self, team: str, packed: Packed, spool: Spool) -> _Piece:
-        frame = packed.unpacked()
-        application, size = frame["applicationname"][0] or "", weight(frame)
-        return _Piece(team, application, len(frame), size, self._field_counts.add(frame), spool.put(packed))
+    def _keep(self, team: str, piece: Piece, spool: Spool) -> _Decoded:
+        usage = piece.usage()
+        return _Decoded(
+            team, spool.put(piece), application_runs(piece, usage), self._field_counts.add(usage, len(piece))
+        )
 
-    def _write_pieces(self, pieces: Iterable[_Piece]) -> int:
+    def _write_files(self, teams: Iterable[_TeamPieces]) -> int:
         if self._target is None:
             self._claim_columns()
-        by_team: dict[str, list[_Piece]] = defaultdict(list)
-        # An application's rows stay together, so that row groups compress well and prune by application.
-        for piece in sorted(pieces, key=lambda piece: piece.application):
-            by_team[piece.team].append(piece)
-        return sum(self._write_file(team, its_pieces) for team, its_pieces in by_team.items())
+        snapshot = self._table.snapshot if self._target is None else self._start
+        columns = snapshot.field_columns if self._target is None else self._target
+        fractions: set[str] = set()
+
+        def write(job: tuple[_TeamPieces, PackedFile]) -> int:
+            pieces, file = job
+            keys = filter(self._field_counts.is_wanted, file.usage["key"].unique().sort())
+            layout = Layout(map(Field.from_key, keys), columns)
+            group_rows = file.group_rows(len(layout.schema))
+            groups = [file.rows[start : start + group_rows] for start in range(0, len(file.rows), group_rows)]
+            rows = lazy_frames(lambda: (layout.rows(pieces.parts(group)) for group in groups), layout.schema)
+            tag, footer = self._tag(layout, snapshot, columns), usage_metadata(layout.column_usage(file.usage))
+            written = self._files.write(pieces.team, rows, group_rows, str(tag), footer)
+            fractions.update(layout.fractions)
+            return written
+
+        jobs = [(pieces, file) for pieces in teams for file in pieces.packing.files(columns, self._most_files)]
+        written = sum(map_ahead(write, jobs, _FILES_AT_ONCE))
+        if self._target is None:
+            change_columns(self._table, lambda current: self._with_fractions(current, fractions))
+        return written
 
     def _claim_columns(self) -> None:
         added: list[str] = []
@@ -161,12 +196,9 @@ class EventsWriter:
         change_columns(self._table, with_new_columns)
         self.new_columns += added
 
-    def _write_file(self, team: str, pieces: list[_Piece]) -> int:
-        counts, snapshot = self._field_counts, self._table.snapshot if self._target is None else self._start
-        columns = snapshot.field_columns if self._target is None else self._target
-        keys = set[str]().union(*(piece.field_keys for piece in pieces))
-        layout = Layout(map(Field.from_key, filter(counts.is_wanted, keys)), columns, counts.large_longs)
-        tag = FileTag(
+    def _tag(self, layout: Layout, snapshot: Snapshot, columns: FieldColumns) -> FileTag:
+        counts = self._field_counts
+        return FileTag(
             # Fields were passed over by the columns of the start. One that another run has added since may be theirs.
             (self._start if counts.overflowing_objects else snapshot).log.number,
             column_bits(columns, layout.schema),
@@ -175,14 +207,6 @@ class EventsWriter:
             self._settings.max_columns if layout.overflowing else None,
             promote_hash(self._settings),
         )
-        rows = lazy_frames(
-            lambda: map_ahead(lambda piece: layout.conform(piece.take()), pieces, threads=1), layout.schema
-        )
-        group_rows = rows_per_group((piece.rows, piece.weight) for piece in pieces)
-        written = self._files.write(team, rows, group_rows, str(tag))
-        if self._target is None:
-            change_columns(self._table, lambda current: self._with_fractions(current, layout.fractions))
-        return written
 
     def _with_fractions(self, snapshot: Snapshot, paths: set[str]) -> Columns | None:
         """Marks the `long` columns that fractions have reached, which makes them due to be widened."""

@@ -14,6 +14,9 @@ NUMBER_TEXT = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
 EMPTY_LIST = "list<>"
 """The kind of `[]` until it is stored, in whichever list column its path has."""
 
+LARGE_LONG = "large long"
+"""The kind of a `long` past 2^53 until it is stored. No `double` column can hold it alone."""
+
 _SCALARS: dict[str, pl.DataType] = {
     "string": pl.String(),
     "long": pl.Int64(),
@@ -29,9 +32,7 @@ DTYPES: dict[str, pl.DataType] = {
 KIND_OF_TYPE = {str: "string", int: "long", float: "double", bool: "boolean"}
 
 ROW = "row"
-"""The column of a decoded frame that says which document each row came from."""
-RARE = "rare"
-"""Starts the name of a column that lists, for each row, the fields too rare to be worth a column of a frame."""
+"""The column of a frame of cells that says which row each belongs to."""
 
 
 class Field(NamedTuple):
@@ -40,27 +41,13 @@ class Field(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The field's column name in a decoded frame."""
+        """The field's name among decoded cells."""
         return f"{self.kind}:{self.path}"
 
     @classmethod
     def from_key(cls, key: str) -> Self:
         kind, _, path = key.partition(":")
         return cls(path, kind)
-
-
-def field_keys(frame: pl.DataFrame) -> list[str]:
-    return [name for name in frame.columns if ":" in name]
-
-
-def rare_cells(frame: pl.DataFrame) -> pl.DataFrame | None:
-    """The frame's rare values, one a row: `row` (its position in the frame), `field` (a key) and `text` (JSON)."""
-    parts = [
-        frame[name].to_frame(RARE).with_row_index(ROW).drop_nulls().explode(RARE).unnest(RARE)
-        for name in frame.columns
-        if name.startswith(RARE) and frame[name].null_count() < len(frame)
-    ]
-    return pl.concat(parts) if parts else None
 
 
 def kind_of(value: Any) -> str:
@@ -116,8 +103,18 @@ def to_json(values: pl.Expr, kind: str) -> pl.Expr:
     return text.str.strip_suffix(".0") if kind == "double" else text
 
 
-def from_json(texts: pl.Series, kind: str) -> pl.Series:
-    return texts if kind == "json" else texts.str.json_decode(DTYPES[kind])
+def from_json(texts: pl.Expr, kind: str) -> pl.Expr:
+    """The texts must be of that kind, with no spaces."""
+    match kind:
+        case "json":
+            return texts
+        case "long" | "double":
+            return texts.cast(DTYPES[kind])
+        case "boolean":
+            return texts == "true"
+        case "list<long>" | "list<double>":  # a cast gives the nearest double however many digits there are
+            return texts.str.extract_all(r"[^\[\],]+").cast(DTYPES[kind])
+    return texts.str.json_decode(DTYPES[kind])
 
 
 def spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:

@@ -10,13 +10,13 @@ ROOTS = ("data", "labels", "metadata")
 Keys = tuple[str, ...]
 """A root, then the keys below it."""
 
-_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_STEP = re.compile(rf'\.({_PLAIN_KEY.pattern})|\[("(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{{4}})*")\]')
+PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_STEP = re.compile(rf'\.({PLAIN_KEY.pattern})|\[("(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{{4}})*")\]')
 
 
 @lru_cache(maxsize=16_384)
 def step(key: str) -> str:
-    return f".{key}" if _PLAIN_KEY.fullmatch(key) else f"[{json.dumps(key, ensure_ascii=False)}]"
+    return f".{key}" if PLAIN_KEY.fullmatch(key) else f"[{json.dumps(key, ensure_ascii=False)}]"
 
 
 def format_path(keys: Keys) -> str:

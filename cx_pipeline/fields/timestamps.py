@@ -1,5 +1,6 @@
 """Reads an event's time from ISO text or an epoch number."""
 
+import re
 from datetime import UTC, datetime
 
 import polars as pl
@@ -13,14 +14,16 @@ _EPOCH = r"^[0-9]+(\.[0-9]+)?$"
 _YEAR_10000 = 253_402_300_800 * 10**6
 
 
-def read_timestamps(texts: pl.Series) -> pl.Series:
+def read_timestamps(array: pa.StringArray) -> pl.Series:
     """Microseconds in UTC, finer digits cut; null where a text is no time."""
     # Arrow reads ISO text seven times as fast as Polars, but all of a column or none of it.
-    if (times := _read_iso(texts, pa.timestamp("ns"))) is not None:
-        return times
+    for pattern, arrow_type in _ISO_FORMS.items():
+        if len(array) and re.match(pattern, array[0].as_py()) and (times := _read_iso(array, arrow_type)) is not None:
+            return times
+    texts = pl.Series(array)
     times = _read_epochs(_matching(texts, _EPOCH))
     for pattern, arrow_type in _ISO_FORMS.items():
-        if (more := _read_iso(_matching(texts, pattern), arrow_type)) is not None:
+        if (more := _read_iso(_matching(texts, pattern).to_arrow(), arrow_type)) is not None:
             times = times.fill_null(more)
     others = texts.filter(times.is_null() & ~texts.str.contains(_EPOCH)).unique()
     if others.is_empty():
@@ -33,9 +36,9 @@ def _matching(texts: pl.Series, pattern: str) -> pl.Series:
     return pl.select(pl.when(texts.str.contains(pattern)).then(texts)).to_series()
 
 
-def _read_iso(texts: pl.Series, arrow_type: pa.DataType) -> pl.Series | None:
+def _read_iso(texts: pa.Array, arrow_type: pa.DataType) -> pl.Series | None:
     try:
-        times = pa.chunked_array(texts).cast(pa.string()).cast(arrow_type)
+        times = texts.cast(arrow_type)
     except pa.ArrowInvalid:
         return None
     return (pl.Series(times.cast(pa.int64())) // 1000).cast(TIMESTAMP)

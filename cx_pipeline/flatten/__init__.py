@@ -1,5 +1,6 @@
-"""Turns archive rows into `events` rows. It works on frames and never touches storage.
+"""Turns archive rows into `events` rows. It never touches storage.
 
-`pieces` decodes a batch into frames whose columns are fields, `field_counts` counts those fields, `column_budget`
-decides which of them get columns, and `layout` arranges each piece as the table holds it.
+`decoder` takes JSON apart into `cells`, and `pieces` does so for a batch of events. `field_counts` counts the fields,
+`column_budget` decides which of them get columns, and `packing` which applications share a file. `row_groups` gathers
+a file's rows from the pieces, and `layout` arranges them as the table holds them.
 """

@@ -1,81 +1,95 @@
-"""Moves an event's time, severity and labels from their fields into the fixed columns."""
+"""Moves an event's time, severity and labels from their fields to the fixed columns."""
 
 from collections import defaultdict
+from dataclasses import replace
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from cx_pipeline.fields.fixed_columns import ENVELOPE, ENVELOPE_PATHS, FIXED_COLUMNS, SEVERITIES
-from cx_pipeline.fields.kinds import Field, field_keys, spread
-from cx_pipeline.fields.paths import step
-from cx_pipeline.fields.timestamps import read_timestamps
-from cx_pipeline.flatten.decoding.decoder import Decoder
-from cx_pipeline.flatten.decoding.strict_json import parse_objects
+from cx_pipeline.fields.fixed_columns import ENVELOPE, ENVELOPE_PATHS, SEVERITIES
+from cx_pipeline.fields.kinds import Field, spread, to_json
+from cx_pipeline.fields.timestamps import TIMESTAMP, read_timestamps
+from cx_pipeline.flatten.cells import Cells, as_arrow, as_indices, ints
+from cx_pipeline.flatten.kernels.interface import Ints
 
 _SEVERITY_OF = {"warn": "Warning"} | {
     spelling: name for level, name in enumerate(SEVERITIES, 1) for spelling in (name.lower(), str(level))
 }
 
 
-class EnvelopeDecoder:
-    """Decodes metadata or labels."""
+class Envelope:
+    """Decoded metadata or labels. A key may be in any letter case, and the first scalar in a document wins."""
 
-    def __init__(self, root: str) -> None:
-        self._root = root
-        self._names = {ENVELOPE_PATHS[name]: name for name in ENVELOPE[root]}
-        self._decoder = Decoder(root, self._names)
+    def __init__(self, cells: Cells, root: str) -> None:
+        self._decoded, self._keys, self._fields = cells, cells.keys.to_pylist(), cells.fields
+        self._documents = len(cells.starts) - 1
+        names = {ENVELOPE_PATHS[name]: name for name in ENVELOPE[root]}
+        candidates: dict[str, list[int]] = defaultdict(list)
+        for number, key in enumerate(self._keys):
+            path, kind = Field.from_key(key)
+            if (name := names.get(path.lower())) and not kind.startswith("list"):
+                candidates[name].append(number)
+        self.timestamps = self._take_timestamps(candidates.pop("timestamp", []))
+        """One for each document."""
+        for name, fields in candidates.items():
+            if len(fields) == 1 and not self._keys[fields[0]].startswith("json"):
+                self._keys[fields[0]] = name
+            else:
+                cells_of_fields = self._cells_of(fields)
+                self._take_first(name, cells_of_fields[self._are_scalars(cells_of_fields)])
+        self.cells = replace(cells, keys=as_arrow(pl.Series(self._keys, dtype=pl.String)), fields=self._fields)
 
-    def decode(self, texts: pl.Series) -> pl.DataFrame:
-        """Row for row: the root's fixed columns, and a column for each other field."""
-        frame = self._decoder.decode_in_order(texts)
-        columns = frame.to_dict()
-        candidates: dict[str, dict[str, pl.Series]] = defaultdict(dict)
-        for key in field_keys(frame):
-            field = Field.from_key(key)
-            if (name := self._names.get(field.path.lower())) and not field.kind.startswith("list"):
-                text = _as_text(columns[key], field.kind)
-                candidates[name][key] = read_timestamps(text) if name == "timestamp" else text
-        for name in self._names.values():
-            fixed = None
-            for key, chosen in self._first_spellings(candidates[name], texts).items():
-                fixed = chosen if fixed is None else chosen.fill_null(fixed)
-                original = columns.pop(key)
-                if chosen.null_count() > original.null_count():
-                    columns[key] = _only(original, chosen.is_null())
-            if fixed is None:
-                fixed = pl.Series(dtype=FIXED_COLUMNS[name]).clear(len(texts))
-            columns[name] = _normal_severity(fixed) if name == "severity" else fixed
-        return pl.DataFrame([values.alias(name) for name, values in columns.items()])
+    def column(self, name: str) -> pl.Series:
+        """One for each document."""
+        cells = self._cells_of([self._keys.index(name)] if name in self._keys else [])
+        return self._by_document(pl.Series(self._texts(cells)), cells)
 
-    def _first_spellings(self, candidates: dict[str, pl.Series], texts: pl.Series) -> dict[str, pl.Series]:
-        """Where a row spells one key in several ways, all but the first in its text become null."""
-        if len(candidates) < 2:
-            return candidates
-        present = pl.DataFrame({key: values.is_not_null() for key, values in candidates.items()})
-        repeated = (present.sum_horizontal() > 1).arg_true()
-        if repeated.is_empty():
-            return candidates
-        firsts = []
-        for document, flags in zip(
-            parse_objects(texts[repeated]), present[repeated].iter_rows(named=True), strict=True
-        ):
-            keys = {Field.from_key(key).path: key for key, flag in flags.items() if flag}
-            firsts.append(next(keys[path] for name in document or () if (path := self._root + step(name)) in keys))
-        first = spread(pl.Series(firsts), repeated, len(texts))
-        return {key: _only(values, first.is_null() | (first == key)) for key, values in candidates.items()}
+    def _take_timestamps(self, fields: list[int]) -> pl.Series:
+        """One that cannot be read stays a field."""
+        if not fields:
+            return pl.Series(dtype=TIMESTAMP).clear(self._documents)
+        cells = self._cells_of(fields)
+        texts = self._texts(cells)
+        if any(self._keys[field].startswith("double") for field in fields):  # Java writes an epoch as 1.77E9
+            text, is_double = pl.Series(texts), pl.Series(self._are_of_kind(cells, "double"))
+            plain = pl.when(is_double).then(to_json(pl.lit(text).cast(pl.Float64, strict=False), "double"))
+            texts = as_arrow(pl.select(plain.otherwise(text)).to_series())
+        times = read_timestamps(texts)
+        if len(fields) == 1 and not times.null_count():
+            self._keys[fields[0]] = "timestamp"
+            return self._by_document(times, cells)
+        cells, times = cells[times.is_not_null().to_numpy()], times.drop_nulls()
+        first = self._take_first("timestamp", cells)
+        return self._by_document(times.gather(first), cells[first])
 
+    def _take_first(self, name: str, cells: Ints) -> Ints:
+        """Gives the name to the first of these cells in each document. Returns their positions in `cells`."""
+        first = ints(np.flatnonzero(np.diff(self._decoded.documents_of(cells), prepend=-1)))
+        self._fields = self._fields.copy()
+        self._fields[cells[first]] = len(self._keys)
+        self._keys.append(name)
+        return first
 
-def _only(values: pl.Series, mask: pl.Series) -> pl.Series:
-    return pl.select(pl.when(mask).then(values)).to_series()
+    def _cells_of(self, fields: list[int]) -> Ints:
+        return ints(np.flatnonzero(np.isin(self._fields, fields, kind="sort")))
 
+    def _texts(self, cells: Ints) -> pa.StringArray:
+        return self._decoded.texts.take(as_indices(cells))
 
-def _as_text(values: pl.Series, kind: str) -> pl.Series:
-    if kind == "json":  # an array, or an integer past 64 bits
-        return _only(values, ~values.str.starts_with("["))
-    if kind == "double":
-        return pl.Series([None if value is None else repr(value) for value in values], dtype=pl.String)
-    return values.cast(pl.String)
+    def _are_of_kind(self, cells: Ints, kind: str) -> np.ndarray[tuple[int], np.dtype[np.bool]]:
+        return np.array([key.startswith(kind) for key in self._keys])[self._fields[cells]]
+
+    def _are_scalars(self, cells: Ints) -> np.ndarray[tuple[int], np.dtype[np.bool]]:
+        """The kind `json` has both arrays and integers past 64 bits."""
+        return ~(self._are_of_kind(cells, "json") & pl.Series(self._texts(cells)).str.starts_with("[").to_numpy())
+
+    def _by_document(self, values: pl.Series, cells: Ints) -> pl.Series:
+        if len(cells) == self._documents:
+            return values
+        return spread(values, pl.Series(self._decoded.documents_of(cells)), self._documents)
 
 
-def _normal_severity(words: pl.Series) -> pl.Series:
+def normal_severities(words: pl.Series) -> pl.Series:
     changes = {word: name for word in words.unique() if word and (name := _SEVERITY_OF.get(word.lower(), word)) != word}
     return words.replace(changes) if changes else words

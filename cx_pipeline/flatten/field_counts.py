@@ -9,8 +9,9 @@ import polars as pl
 
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.id_keys import object_above_id, objects_keyed_by_ids, one_off_keys
-from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE, ROW, Field, field_keys, rare_cells
+from cx_pipeline.fields.kinds import LARGE_LONG, Field
 from cx_pipeline.fields.paths import ROOTS, is_within, parse_path
+from cx_pipeline.flatten.pieces import APPLICATION
 from cx_pipeline.settings.fields import FieldSettings
 
 SHARED = "\0many applications"
@@ -58,28 +59,29 @@ class FieldCounts:
         self.large_longs: set[str] = set()
         """Paths with a whole number that a double cannot hold."""
 
-    def add(self, piece: pl.DataFrame) -> set[str]:
-        """Returns the keys of the piece's fields that may have a column."""
-        fields = {key: column for key in field_keys(piece) if (column := piece[key]).null_count() < len(piece)}
-        cells = rare_cells(piece)
-        counts = list(self._count(piece, fields, cells))
-        large_longs = list(_large_longs(fields, cells))
+    def add(self, usage: pl.DataFrame, events: int) -> pl.DataFrame:
+        """Takes a piece's `usage`, and returns that of the fields which may have a column."""
+        fields = usage.filter(usage["key"].str.contains(":", literal=True))
+        large_longs = set(fields["key"].filter(fields["key"].str.starts_with(LARGE_LONG)))
+        as_longs = fields.with_columns(fields["key"].str.replace(f"^{LARGE_LONG}:", "long:")) if large_longs else fields
+        counts = list(self._with_shared_merged(as_longs))
         with self._lock:
             for application, key, values, row in counts:
                 usages = self._usages[application]
-                if usage := usages.get(key):
-                    usage.values += values
+                if known := usages.get(key):
+                    known.values += values
                 elif self.is_wanted(key):
                     usages[key] = _Usage(values, self._events + row)
                     self._entries += 1
                 elif self._keep_skipped:
                     self._skipped[application].add(key)
-            self.large_longs.update(Field.from_key(key).path for key in large_longs if key in self._wanted)
-            self._events += len(piece)
+            self.large_longs.update(Field.from_key(key).path for key in large_longs if self.is_wanted(key))
+            self._events += events
             if self._entries > self._next_id_check:
                 self._drop_id_keyed()
                 self._next_id_check = self._entries * 2 + _FIRST_ID_CHECK
-            return {key for _, key, _, _ in counts} & self._wanted
+            wanted = {*large_longs, *(key for _, key, _, _ in counts)} & self._wanted
+        return fields.filter(pl.col("key").is_in(list(wanted)))
 
     def by_application(self) -> dict[str | None, dict[Field, int]]:
         """The number of values of each field, in the order first seen."""
@@ -112,29 +114,12 @@ class FieldCounts:
         parents += filter(None, [object_above_id(path)])
         return min((parent for parent in parents if parent not in ROOTS), key=len, default=None)
 
-    def _count(self, piece: pl.DataFrame, fields: dict[str, pl.Series], cells: pl.DataFrame | None) -> Iterator[_Count]:
-        applications, shared = piece["applicationname"], self._usages.get(SHARED, {})
-        one_application = applications.eq_missing(applications[0]).all()
-        to_group = []
-        for key, values in fields.items():
-            if one_application or key in shared:
-                yield SHARED if key in shared else applications[0], key, len(values) - values.null_count(), 0
-            else:
-                to_group.append(key)
-        if to_group:
-            wide = piece.group_by("applicationname").agg(pl.col(to_group).count())
-            counts = wide.unpivot(index="applicationname", variable_name="field", value_name="values")
-            yield from self._with_shared_merged(counts.filter(pl.col("values") > 0).with_columns(row=0))
-        if cells is not None:
-            grouped = cells.group_by(applications[cells[ROW]], "field", maintain_order=True)
-            yield from self._with_shared_merged(grouped.agg(pl.len().alias("values"), pl.min(ROW)))
-
-    def _with_shared_merged(self, counts: pl.DataFrame) -> Iterator[_Count]:
-        if len(counts) > self._most_owners:
-            is_shared = pl.len().over("field") > self._most_owners
-            owner = pl.when(is_shared).then(pl.lit(SHARED)).otherwise("applicationname")
-            counts = counts.group_by(owner, "field", maintain_order=True).agg(pl.sum("values"), pl.min(ROW))
-        return counts.iter_rows()
+    def _with_shared_merged(self, usage: pl.DataFrame) -> Iterator[_Count]:
+        if usage[APPLICATION].n_unique() > self._most_owners:
+            owner = pl.when(pl.len().over("key") > self._most_owners).then(pl.lit(SHARED)).otherwise(APPLICATION)
+            merged = usage.group_by(owner.alias(APPLICATION), "key", maintain_order=True)
+            usage = merged.agg(pl.sum("values"), pl.min("first_row"))
+        return usage[[APPLICATION, "key", "values", "first_row"]].iter_rows()
 
     def is_wanted(self, key: str) -> bool:
         """False for a field that has no column and is not to get one."""
@@ -170,13 +155,3 @@ class FieldCounts:
                 if self._keep_skipped:
                     self._skipped[application] |= usages.keys() - self._usages[application].keys()
             self._entries = sum(map(len, self._usages.values()))
-
-
-def _large_longs(fields: dict[str, pl.Series], cells: pl.DataFrame | None) -> Iterator[str]:
-    for key, values in fields.items():
-        extremes = (values.min(), values.max()) if key.startswith("long:") else ()
-        if any(isinstance(extreme, int) and abs(extreme) > EXACT_IN_DOUBLE for extreme in extremes):
-            yield key
-    if cells is not None:
-        inexact = ~pl.col("text").cast(pl.Int64, strict=False).is_between(-EXACT_IN_DOUBLE, EXACT_IN_DOUBLE)
-        yield from cells.filter(pl.col("field").str.starts_with("long:") & inexact)["field"]

@@ -1,89 +1,88 @@
-"""Lays a piece out as the table holds it: each value in its field's column, or else in `overflow`."""
+"""Lays rows out as the table holds them: each value in its field's column, or else in `overflow`."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.conversions import is_exact_in_both, read_as
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
-from cx_pipeline.fields.kinds import (
-    DTYPES,
-    EMPTY_LIST,
-    ROW,
-    Field,
-    field_keys,
-    from_json,
-    lists_by_row,
-    rare_cells,
-    spread,
-    to_json,
-)
+from cx_pipeline.fields.kinds import DTYPES, LARGE_LONG, ROW, Field, from_json, lists_by_row, to_json
 from cx_pipeline.flatten.column_budget import storing_kind
+from cx_pipeline.flatten.envelope import normal_severities
+from cx_pipeline.flatten.pieces import APPLICATION, NUMBER_COLUMNS
+from cx_pipeline.flatten.row_groups import Gatherer, Part
+
+_FIXED_TEXTS = [name for name, dtype in FIXED_COLUMNS.items() if dtype == pl.String]
 
 
 class Layout:
     """Where one file puts the fields that its rows use."""
 
-    def __init__(self, fields: Iterable[Field], columns: FieldColumns, large_longs: Collection[str]) -> None:
-        """`large_longs` are the paths with a whole number that a double cannot hold."""
-        self._column_of: dict[str, tuple[str, str]] = {}
-        self._plain_of: dict[str, tuple[str, str]] = {}
+    def __init__(self, fields: Iterable[Field], columns: FieldColumns) -> None:
+        self._column_of: dict[str, str] = {}
+        self._uncounted: set[str] = set()
         self.overflowing: set[str] = set()
         """The paths, among those fields, that have values with no column."""
         self.fractions: set[str] = set()
-        """The paths whose `long` plain column has met a number that it cannot hold, in the pieces so far."""
+        """The paths whose `long` plain column has met a number that it cannot hold, in the rows so far."""
+        self._columns = columns
+        self._gathered: dict[Field, None] = {}
+        gathered_as = {name: name for name in _FIXED_TEXTS}
         for field in fields:
-            names, is_large = columns.of_path(field.path), field.kind == "long" and field.path in large_longs
-            if plain := columns.plain(field.path):
-                self._plain_of[field.key] = plain.name, plain.field.kind
-            fits_plain = field.kind == "long" and not is_large and next(iter(names), None) == "double"
-            kind = "double" if fits_plain else storing_kind(field.kind, names)
+            names = columns.of_path(field.path)
+            kind = _storing_kind(field.kind, list(names))
             if kind in names:
-                self._column_of[field.key] = names[kind], kind
-            if kind not in names or (is_large and kind != "long"):
+                self._column_of[field.key] = names[kind]
+            else:
                 self.overflowing.add(field.path)
-        used = dict([*self._plain_of.values(), *self._column_of.values()])
-        self.schema = pl.Schema(FIXED_COLUMNS | {name: DTYPES[used[name]] for name, _ in columns if name in used})
+            if kind == "list<double>" or {kind, next(iter(names), None)} == {"long", "double"}:
+                self._uncounted.update(names.values())
+            if names:
+                self._gathered[gathered := Field(field.path, kind)] = None
+                gathered_as[field.key] = gathered.key
+        self._gatherer = Gatherer(gathered_as)
+        paths = {field.path for field in self._gathered}
+        used = {*self._column_of.values(), *(next(iter(columns.of_path(path).values())) for path in paths)}
+        self.schema = pl.Schema(FIXED_COLUMNS | {name: DTYPES[field.kind] for name, field in columns if name in used})
 
-    def conform(self, piece: pl.DataFrame) -> pl.DataFrame:
-        """The piece under the table's names. Columns that it does not use are left out."""
-        fields = {key: piece[key] for key in field_keys(piece)}
-        to_overflow: list[pl.DataFrame] = []
-        if (cells := rare_cells(piece)) is not None:
-            has_column = cells["field"].is_in(list(self._plain_of))
-            to_overflow.append(cells.filter(~has_column))
-            for key, rows, texts in zip(
-                *cells.filter(has_column).sort(ROW).group_by("field").agg(ROW, "text"), strict=True
-            ):
-                values = spread(from_json(texts, Field.from_key(key).kind), rows, len(piece))
-                fields[key] = fields[key].fill_null(values) if key in fields else values
-        stored = {name: piece[name] for name in piece.columns if name in FIXED_COLUMNS}
+    def rows(self, parts: Sequence[Part]) -> pl.DataFrame:
+        """Under the table's names. Columns that they do not use are left out."""
+        texts, to_overflow = self._gatherer.gather(parts)
+        to_overflow = [_as_json(pl.concat(to_overflow))] if to_overflow else []
+        stored = {name: texts[name] for name in (*NUMBER_COLUMNS, *_FIXED_TEXTS)}
+        stored["severity"] = normal_severities(stored["severity"])
+        used = [field for field in self._gathered if texts[field.key].null_count() < len(texts)]
+        typed = texts.select(_typed(pl.nth(texts.get_column_index(field.key)), field.kind) for field in used)
 
         def store(name: str, values: pl.Series) -> None:
             stored[name] = stored[name].fill_null(values) if name in stored else values
 
-        for key, values in fields.items():
-            path, kind = Field.from_key(key)
-            left: pl.Series | None = values
-            if (plain := self._plain_of.get(key)) and plain[1] != kind:
-                copies, left = self._copies(values, path, kind, plain[1])
+        for (path, kind), values in zip(used, typed.get_columns(), strict=True):
+            names, left = self._columns.of_path(path), values
+            plain_kind, plain = next(iter(names.items()))
+            if plain_kind != kind:
+                copies, left = self._copies(values, path, kind, plain_kind)
                 if copies is not None:
-                    store(plain[0], copies)
-            if left is not None and key in self._column_of:
-                name, column_kind = self._column_of[key]
-                values, left = _cast_to_column(left, kind, column_kind)
-                store(name, values)
-            if left is not None:
-                present = pl.DataFrame({"value": left}).with_row_index(ROW).drop_nulls()
-                to_overflow.append(present.select(ROW, field=pl.lit(key), text=to_json(pl.col("value"), kind)))
+                    store(plain, copies)
+            if kind in names:
+                store(names[kind], left)
+            else:
+                present = left.to_frame("value").with_row_index(ROW).drop_nulls()
+                to_overflow.append(present.select(ROW, path=pl.lit(path), text=to_json(pl.col("value"), kind)))
         if any(len(cells) for cells in to_overflow):
-            stored["overflow"] = _overflow(pl.concat(to_overflow), len(piece))
-        return pl.DataFrame([values.alias(name) for name, values in stored.items()])
+            entries = pl.concat(to_overflow).rename({"path": "key", "text": "value"})
+            stored["overflow"] = lists_by_row(entries, len(texts)).cast(FIXED_COLUMNS["overflow"])
+        return pl.DataFrame(stored)
 
-    def _copies(
-        self, values: pl.Series, path: str, kind: str, plain_kind: str
-    ) -> tuple[pl.Series | None, pl.Series | None]:
+    def column_usage(self, usage: pl.DataFrame) -> pl.DataFrame:
+        """The usage of fields as that of columns, less those where the values decide on the column or the size."""
+        counted = {key: name for key, name in self._column_of.items() if name not in self._uncounted}
+        column = pl.col("key").replace_strict(counted, default=None, return_dtype=pl.String)
+        named = usage.with_columns(column=column).drop_nulls("column")
+        return named.group_by(APPLICATION, "column").agg(events=pl.sum("values"), bytes=pl.sum("bytes"))
+
+    def _copies(self, values: pl.Series, path: str, kind: str, plain_kind: str) -> tuple[pl.Series | None, pl.Series]:
         """The values as the plain column reads them, and those whose originals must be kept besides."""
         frame, source = values.to_frame("value"), pl.col("value")
         if (reading := read_as(source, kind, plain_kind)) is None:
@@ -97,23 +96,26 @@ class Layout:
             self.fractions.add(path)
         if {kind, plain_kind} != {"long", "double"}:
             return copies, values
-        inexact = frame.select(pl.when(~is_exact_in_both(source, kind)).then(source)).to_series()
-        return copies, inexact if inexact.count() else None
+        return copies, frame.select(pl.when(~is_exact_in_both(source, kind)).then(source)).to_series()
 
 
-def _cast_to_column(values: pl.Series, kind: str, column_kind: str) -> tuple[pl.Series, pl.Series | None]:
-    """The values as their column holds them, and those that it cannot hold."""
-    if kind == column_kind:
-        return values, None
-    source = pl.lit(values)
-    if kind == EMPTY_LIST:
-        empty = pl.lit("[]") if column_kind == "json" else pl.lit([], dtype=DTYPES[column_kind])
-        return pl.select(pl.when(source.is_not_null()).then(empty)).to_series(), None
-    exact = is_exact_in_both(source, kind)
-    fitting, left = pl.select(fitting=pl.when(exact).then(source).cast(pl.Float64), left=pl.when(~exact).then(source))
-    return fitting, left if left.null_count() < len(left) else None
+def _storing_kind(kind: str, kinds_with_columns: Sequence[str]) -> str:
+    if kind == LARGE_LONG:
+        return "long"
+    return (
+        "double" if kind == "long" and kinds_with_columns[:1] == ["double"] else storing_kind(kind, kinds_with_columns)
+    )
 
 
-def _overflow(cells: pl.DataFrame, height: int) -> pl.Series:
-    entries = cells.select(ROW, key=pl.col("field").str.splitn(":", 2).struct[1], value="text")
-    return lists_by_row(entries, height).cast(FIXED_COLUMNS["overflow"])
+def _typed(texts: pl.Expr, kind: str) -> pl.Expr:
+    return texts if kind == "string" else from_json(texts, kind)
+
+
+def _as_json(cells: pl.DataFrame) -> pl.DataFrame:
+    """A fraction is written as it would be from a column."""
+    key, text = pl.col("key"), pl.col("text")
+    written = [
+        to_json(_typed(pl.when(key.str.starts_with(f"{kind}:")).then(text), kind), kind)
+        for kind in ("string", "double", "list<double>")
+    ]
+    return cells.select(ROW, path=key.str.splitn(":", 2).struct[1], text=pl.coalesce(*written, text))

@@ -1,53 +1,81 @@
-"""Decodes batches of archive rows into pieces: frames of alike events, with a column for each field they use."""
+"""A piece is a batch of decoded events, ordered by application."""
 
-from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from cx_pipeline.fields.kinds import ROW, Field
-from cx_pipeline.flatten.decoding.decoder import Decoder
-from cx_pipeline.flatten.decoding.repeats import distinct_values
-from cx_pipeline.flatten.envelope import EnvelopeDecoder
-from cx_pipeline.flatten.packed import Packed
+from cx_pipeline.fields.kinds import Field
+from cx_pipeline.flatten.cells import Cells, as_arrow, buffers_of, ints, numbers, padded, up_to
+from cx_pipeline.flatten.decoder import decode
+from cx_pipeline.flatten.envelope import Envelope
+from cx_pipeline.flatten.kernels.interface import Ints
 
-_FEWEST_ALONE = 800  # applications with fewer rows in a batch are decoded together
+APPLICATION = "applicationname"
+NUMBER_COLUMNS = ("timestamp", "source_row", "payload_bytes")
+
 _UNPARSED_PAYLOAD = Field("data", "string").key
 
 
-class Flattener:
-    """Thread-safe. It learns from each batch, so use one for all of a build."""
+@dataclass(frozen=True)
+class Piece:
+    applications: pl.Series
+    """Sorted, each once."""
+    ends: Ints
+    """Where each application's rows end."""
+    numbers: pa.Table
+    """The fixed columns that are not text."""
+    cells: list[Cells]
+    """All other values, in sets that each have every row."""
 
-    def __init__(self) -> None:
-        self._metadata = EnvelopeDecoder("metadata")
-        self._labels = EnvelopeDecoder("labels")
-        self._payloads = Decoder("data")
+    def __len__(self) -> int:
+        return len(self.numbers)
 
-    def pieces(self, batch: pl.DataFrame) -> Iterator[Packed]:
-        """The batch has the text columns `metadata`, `labels` and `data`, and `source_file` and `source_row`.
+    def usage(self) -> pl.DataFrame:
+        """A row for each `applicationname` and `key` that it uses, with `values`, their `bytes` and the `first_row`."""
+        usages = [cells.usage(self.ends) for cells in self.cells]
+        keys = pl.Series(pa.concat_arrays([cells.keys for cells in self.cells]))
+        first_key = 0
+        for cells, usage in zip(self.cells, usages, strict=True):
+            usage["field"] += first_key
+            first_key += len(cells.keys)
+        whole = np.concatenate(usages)
+        columns = {
+            APPLICATION: self.applications.gather(ints(whole["group"])),
+            "key": keys.gather(ints(whole["field"])),
+        }
+        return pl.DataFrame(columns | {name: whole[name].astype(np.int64) for name in ("values", "bytes", "first_row")})
 
-        It is emptied on the way, to free the text early.
-        """
-        distinct, positions = distinct_values(batch.drop_in_place("labels").fill_null("{}"))
-        labels = self._labels.decode(distinct)
-        payload_bytes = batch["data"].str.len_bytes().fill_null(0).cast(pl.Int64).alias("payload_bytes")
-        envelopes = self._metadata.decode(batch.drop_in_place("metadata")).hstack(
-            [batch["source_file"], batch["source_row"], payload_bytes, positions.alias("labels")]
-        )
-        for payloads in self._payloads.decode(
-            batch.drop_in_place("data"), _by_application(labels["applicationname"][positions])
-        ):
-            own = envelopes[payloads.own.drop_in_place(ROW)].hstack(payloads.own)
-            own.columns = ["raw_data" if name == _UNPARSED_PAYLOAD else name for name in own.columns]
-            yield Packed(own, {"labels": labels, **payloads.shared}).unpacked_if_large()
+    def application_of_rows(self) -> pl.Series:
+        return self.applications.gather(np.repeat(up_to(len(self.ends)), np.diff(self.ends, prepend=0)))
 
 
-def _by_application(names: pl.Series) -> dict[Hashable, pl.Series]:
-    """Decoding costs rows times columns, so each application's rows are decoded apart, under its own shapes."""
-    applications = names.to_frame("name").with_row_index(ROW).group_by("name").agg(ROW, rows=pl.len()).sort("name")
-    alone = applications["rows"] >= _FEWEST_ALONE
-    groups: dict[Hashable, pl.Series] = {
-        (name,): rows for name, rows in zip(*applications.filter(alone)[:, :2], strict=True)
-    }
-    if not alone.all():
-        groups[None] = applications[ROW].filter(~alone).explode()
-    return groups
+def decode_batch(rows: pa.Table) -> Piece:
+    """The batch has the texts `metadata`, `labels` and `data`, `source_file` as a dictionary, and `source_row`."""
+    distinct = rows["labels"].dictionary_encode("encode").combine_chunks()
+    labels, label_of_row = Envelope(decode([distinct.dictionary], "labels"), "labels"), numbers(distinct.indices)
+    applications, ends, order = by_application(labels.column(APPLICATION), label_of_row)
+    metadata = Envelope(decode(rows["metadata"].chunks, "metadata", order), "metadata")
+    data = decode(rows["data"].chunks, "data", order)
+    sizes = np.concatenate([np.diff(buffers_of(chunk)[0]) for chunk in rows["data"].chunks])
+    fixed = [metadata.timestamps, pl.Series(rows["source_row"]).gather(order), pl.Series(sizes[order], dtype=pl.Int64)]
+    cells = [
+        _source_files(rows["source_file"].combine_chunks()).for_rows(order),
+        metadata.cells,
+        labels.cells.for_rows(label_of_row[order]),
+        replace(data, keys=as_arrow(pl.Series(data.keys).replace(_UNPARSED_PAYLOAD, "raw_data"))),
+    ]
+    return Piece(applications, ends, pl.DataFrame(dict(zip(NUMBER_COLUMNS, fixed, strict=True))).to_arrow(), cells)
+
+
+def by_application(names: pl.Series, name_of_row: Ints) -> tuple[pl.Series, Ints, Ints]:
+    """A piece's `applications` and `ends`, and the order of rows that goes with them."""
+    applications = names.unique().sort().alias(APPLICATION)
+    ranks = applications.search_sorted(names).to_numpy().astype(np.min_scalar_type(len(applications)))[name_of_row]
+    return applications, ints(np.bincount(ranks).cumsum()), ints(np.argsort(ranks, kind="stable"))
+
+
+def _source_files(files: pa.DictionaryArray) -> Cells:
+    count, key = len(files.dictionary), as_arrow(pl.Series(["source_file"]))
+    return Cells(key, np.zeros(count, np.int32), padded([files.dictionary]), up_to(count + 1), numbers(files.indices))

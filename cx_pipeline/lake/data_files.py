@@ -1,7 +1,7 @@
 """Writes a table's Parquet files, with the statistics that Delta readers prune by."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import MAXYEAR, datetime, timedelta
 from pathlib import Path
@@ -21,9 +21,6 @@ from cx_pipeline.lake.versions import version_text
 STAGED = "-staged.parquet"
 """Ends the name of a file that waits for a change of the whole table."""
 
-_ROW_GROUP_ROWS = 32_768
-_ROW_GROUP_BYTES = 32 << 20
-_COLUMN_BYTES = 4 << 20  # Polars holds a dozen row groups of each column that it reads or writes
 _PRUNING_COLUMNS = ("timestamp", "applicationname", "severity")
 _LONGEST_BOUND = 1024
 
@@ -57,7 +54,14 @@ class FileWriter:
             with suppress(CxError):  # a later cleanup gets what is left
                 self.table.store.delete(file.key for file in self.written)
 
-    def write(self, team: str, rows: pl.LazyFrame, group_rows: int | None = None, tag: str | None = None) -> int:
+    def write(
+        self,
+        team: str,
+        rows: pl.LazyFrame,
+        group_rows: int | None = None,
+        tag: str | None = None,
+        footer: dict[str, str] | None = None,
+    ) -> int:
         """Writes the rows as one file, unless there are none, and returns their number.
 
         Without `group_rows`, each batch of the query is a row group.
@@ -68,7 +72,7 @@ class FileWriter:
         key = f"{partition_folder(team, self.period)}/{name}"
         with suppress(_NoRowsError), store.create(key) as path, explained_engine_errors(store.url):
             if group_rows:
-                rows.sink_parquet(path, compression_level=1, row_group_size=group_rows)
+                rows.sink_parquet(path, compression_level=1, row_group_size=group_rows, metadata=footer)
             else:
                 _write_batches(rows, path)
             count, stats = file_statistics(pl.scan_parquet(path, glob=False, hive_partitioning=False))
@@ -94,23 +98,6 @@ def _write_batches(rows: pl.LazyFrame, path: Path) -> None:
     with pq.ParquetWriter(path, schema, compression="zstd", compression_level=1, store_schema=False) as file:
         for batch in filter(len, rows.collect_batches()):
             file.write_table(batch.to_arrow())
-
-
-def weight(events: pl.DataFrame) -> int:
-    """The bytes that the events take of a row group: their payloads', or more if one column has most of them."""
-    widest = max(int(values.estimated_size()) for values in events.get_columns())
-    return max(int(events["payload_bytes"].sum()), widest * _ROW_GROUP_BYTES // _COLUMN_BYTES)
-
-
-def rows_per_group(pieces: Iterable[tuple[int, int]]) -> int:
-    """For a file of pieces with those rows and weights. Large events may lie together, so the average is not enough."""
-    largest_first = sorted(pieces, key=lambda piece: -piece[1] / piece[0])
-    most, rows, size = _ROW_GROUP_ROWS, 0, 0
-    for its_rows, its_size in largest_first:
-        rows, size = rows + its_rows, size + its_size
-        if size >= 2 * _ROW_GROUP_BYTES:
-            most = min(most, 2 * _ROW_GROUP_BYTES * rows // size)
-    return max(1, min(most, _ROW_GROUP_BYTES * rows // max(1, size)))
 
 
 def file_name(unique: str, base: int, extension: str) -> str:

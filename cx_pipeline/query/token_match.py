@@ -85,7 +85,7 @@ class Token:
             return {"true": True, "false": False}.get(self._text)
         if kind == "timestamp":
             text = self._text.upper()
-            return read_timestamps(pl.Series([text]))[0] if _TIME.fullmatch(text) else None
+            return read_timestamps(pl.Series([text]).to_arrow())[0] if _TIME.fullmatch(text) else None
         if not (number := _NUMBER.fullmatch(self._text)):
             return None
         if number["fraction"]:

@@ -1,0 +1,84 @@
+"""JSON text to cells, exactly."""
+
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cx_pipeline.fields.kinds import EMPTY_LIST, LARGE_LONG
+from cx_pipeline.fields.paths import PLAIN_KEY
+from cx_pipeline.flatten.cells import Cells, as_arrow, buffers_of, padded, up_to
+from cx_pipeline.flatten.kernels import interface
+from cx_pipeline.flatten.kernels.interface import KINDS, NODE, PADDING, TOTALS, TREE_IS_FULL, Ints
+from cx_pipeline.flatten.kernels.machine_code import call
+
+_KIND_NAMES = {
+    interface.STRING: "string",
+    interface.LONG: "long",
+    interface.LARGE_LONG: LARGE_LONG,
+    interface.DOUBLE: "double",
+    interface.BOOLEAN: "boolean",
+    interface.JSON: "json",
+    interface.STRINGS: "list<string>",
+    interface.LONGS: "list<long>",
+    interface.DOUBLES: "list<double>",
+    interface.BOOLEANS: "list<boolean>",
+    interface.EMPTY_LIST: EMPTY_LIST,
+}
+_FIRST_NODES = 4096
+_SHORTEST_MEMBER = len('"":[')
+
+
+def decode(chunks: Sequence[pa.StringArray], root: str, order: Ints | None = None) -> Cells:
+    """A row for each text, or for each position in `order`, which names none twice.
+
+    A text that is no strict JSON object is the string at the root itself. A null has no cells.
+    """
+    texts = padded([chunk.fill_null("{}") if chunk.null_count else chunk for chunk in chunks])
+    order = up_to(len(texts)) if order is None else order
+    text_offsets, text = buffers_of(texts)
+    most_cells = len(text) // _SHORTEST_MEMBER + len(order)
+    starts, fields, offsets = (_room(length + 1, np.int32) for length in (len(order), most_cells, most_cells))
+    values, tree = _room(len(text) + PADDING, np.uint8), _Tree(_FIRST_NODES, len(text))
+    out = starts, fields, offsets, values
+    while (cells := call("documents.shred", text, text_offsets, order, *tree.arguments, *out)) == TREE_IS_FULL:
+        tree = _Tree(4 * len(tree.nodes), len(text))
+    buffers = [None, pa.py_buffer(offsets[: cells + 1]), pa.py_buffer(values[: offsets[cells] + PADDING])]
+    cell_texts = pa.Array.from_buffers(pa.string(), cells, buffers)
+    return Cells(tree.field_keys(root), fields[:cells], cell_texts, starts, up_to(len(order)))
+
+
+class _Tree:
+    """The arrays of `kernels.keys.Tree`."""
+
+    def __init__(self, nodes: int, text_bytes: int) -> None:
+        self.nodes, self.keys = np.zeros(nodes, NODE), _room(text_bytes + PADDING, np.uint8)
+        self.fields, self.totals = np.zeros(nodes * KINDS, np.int32), np.zeros(1, TOTALS)
+        self.totals["nodes"] = 1
+        table, repeats = np.zeros(2 * nodes, np.int32), _room(text_bytes // _SHORTEST_MEMBER, np.int32)
+        self.arguments = self.nodes, self.keys, table, self.fields, repeats, self.totals, secrets.randbits(60)
+
+    def field_keys(self, root: str) -> pa.StringArray:
+        keys, paths = self.keys[: self.totals["key_bytes"][0]].tobytes(), {0: root}
+        nodes = self.nodes[["parent", "key_start", "key_length"]][: self.totals["nodes"][0]].tolist()
+
+        def path_of(node: int) -> str:
+            if node not in paths:
+                parent, start, length = nodes[node]
+                key = keys[start : start + length - 1].decode()  # it has the escapes that `step` would give it
+                paths[node] = path_of(parent) + (f".{key}" if PLAIN_KEY.fullmatch(key) else f'["{key}"]')
+            return paths[node]
+
+        used = np.flatnonzero(self.fields[: len(nodes) * KINDS])
+        in_order = used[np.argsort(self.fields[used])].tolist()
+        names = [f"{_KIND_NAMES[index % KINDS]}:{path_of(index // KINDS)}" for index in in_order]
+        return as_arrow(pl.Series(names, dtype=pl.String))
+
+
+def _room(length: int, dtype: type[np.generic]) -> NDArray[Any]:
+    """For the worst case: only what is used takes memory. Arrow's allocator gives the next batch the same pages."""
+    return np.frombuffer(pa.allocate_buffer(length * np.dtype(dtype).itemsize), dtype)
