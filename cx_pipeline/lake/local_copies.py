@@ -10,7 +10,7 @@ from cx_pipeline.storage.local import LocalStore, explained_os_errors
 from cx_pipeline.storage.scratch import scratch_folder
 
 _MOST_BYTES = 1 << 30
-_LARGEST_DOWNLOAD = 4 << 20  # from a larger file, it is quicker to fetch just the columns that a query needs
+LARGEST_DOWNLOAD = 4 << 20  # from a larger file, it is quicker to fetch just the columns that a query needs
 
 
 class LocalCopies:
@@ -42,7 +42,7 @@ class LocalCopies:
         if not (copy := self._copy_of(store)):
             return store
         absent = {key: size for key, size in sizes.items() if store.url_of(key) not in self._urls}
-        small = [size for size in absent.values() if size is not None and size <= _LARGEST_DOWNLOAD]
+        small = [size for size in absent.values() if size is not None and size <= LARGEST_DOWNLOAD]
         if len(small) < len(absent) or not self._reserve(sum(small)):
             return store
 

@@ -66,6 +66,7 @@ class LoggedFile(msgspec.Struct, rename="camel", gc=False):
     path: str
     size: int | None = None
     tags: dict[str, str | None] | None = None
+    stats: str | None = None
     deletion_timestamp: int | None = None
 
     @property
@@ -115,16 +116,15 @@ class _LogFile:
             for value in rows(name).to_pylist(maps_as_pydicts="strict")
         ]
         # A year has tens of thousands of files, so theirs are converted by column.
-        added = rows("add.path", "add.size", "add.tags")
+        added = rows("add.path", "add.size", "add.tags", "add.stats")
         paths, sizes, all_tags = (pc.struct_field(added, name) for name in ("path", "size", "tags"))
         tags = pc.map_lookup(all_tags, TAG, "first")
+        stats = pc.struct_field(added, "stats") if "stats" in added.type.names else pa.nulls(len(added))
+        files = zip(*(column.to_pylist() for column in (paths, sizes, tags, stats)), strict=True)
         removed = rows("remove.path", "remove.deletionTimestamp").to_pylist()
         return [
             *msgspec.convert([*others, *({"remove": row} for row in removed)], list[_Action]),
-            *(
-                _Action(add=LoggedFile(path, size, {TAG: tag}))
-                for path, size, tag in zip(paths.to_pylist(), sizes.to_pylist(), tags.to_pylist(), strict=True)
-            ),
+            *(_Action(add=LoggedFile(path, size, {TAG: tag}, its_stats)) for path, size, tag, its_stats in files),
         ]
 
 

@@ -1,24 +1,31 @@
 """Some files of a table, read as users see them."""
 
 from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cx_pipeline.concurrency import map_ahead
 from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.fields.file_tags import incomplete_paths
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import HourRange, Period
 from cx_pipeline.lake.errors import explained_engine_errors, with_retries
+from cx_pipeline.lake.local_copies import LARGEST_DOWNLOAD
 from cx_pipeline.lake.table import Snapshot, Table, partition_columns
+from cx_pipeline.storage.local import LocalStore
 from cx_pipeline.storage.parquet_columns import local_columns
 
 Result = TypeVar("Result")
+_Source = AbstractContextManager[Path | pa.BufferReader]
 
+_FILES_AT_ONCE = 6
 _BATCH_ROWS = 32_768
 _BATCH_BYTES = 32 << 20
 
@@ -45,8 +52,8 @@ class Selection:
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """Every value, in bounded memory. Columns differ from batch to batch."""
-        for key in self.files:  # Polars would read far ahead of a slow consumer
-            yield from (rows.with_columns(partition_columns(key)) for rows in row_groups(self, key))
+        for key, rows in all_row_groups(self):  # Polars would read far ahead of a slow consumer
+            yield rows.with_columns(partition_columns(key))
 
 
 def select(table: Table, hours: HourRange, teams: Collection[str] = ()) -> Selection:
@@ -73,15 +80,34 @@ def row_groups(
     selection: Selection, key: str, is_wanted: Callable[[str], bool] = lambda _: True
 ) -> Iterator[pl.DataFrame]:
     """One file as stored. Each frame has the wanted columns, less the field columns that are null in all its rows."""
-    store, fields = selection.snapshot.store_of([key]), selection.snapshot.field_columns.by_name
-    folder, _, name = key.rpartition("/")
-    if (file := next(store.files(folder, starting=name), None)) is None:
-        raise FileVanishedError(f"{store.url_of(key)} is gone. If it stays so, rebuild its hour with `run --force`.")
+    yield from _read(selection.snapshot, key, _source(selection.snapshot, key, is_wanted), is_wanted)
+
+
+def all_row_groups(
+    selection: Selection, is_wanted: Callable[[str], bool] = lambda _: True
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """The `row_groups` of every file, with its key. On S3, the next few small files are fetched meanwhile."""
+    snapshot, keys = selection.snapshot, selection.files
+    opened = map_ahead(lambda key: _source(snapshot, key, is_wanted), keys, _FILES_AT_ONCE)
+    for key, source in zip(keys, opened, strict=True):
+        yield from ((key, rows) for rows in _read(snapshot, key, source, is_wanted))
+
+
+def _source(snapshot: Snapshot, key: str, is_wanted: Callable[[str], bool]) -> _Source:
+    """A small file on S3 takes one request. Of a larger one, only the wanted columns are fetched, on entering."""
+    store, (folder, _, name) = snapshot.store_of([key]), key.rpartition("/")
+    with suppress(FileVanishedError):
+        if not isinstance(store, LocalStore) and key in snapshot.log.files and snapshot.size(key) <= LARGEST_DOWNLOAD:
+            return pa.BufferReader(store.read(key))
+        if file := next(store.files(folder, starting=name), None):
+            return local_columns(store, file, lambda leaf: is_wanted(_column_of(leaf)))
+    raise FileVanishedError(f"{store.url_of(key)} is gone. If it stays so, rebuild its hour with `run --force`.")
+
+
+def _read(snapshot: Snapshot, key: str, source: _Source, is_wanted: Callable[[str], bool]) -> Iterator[pl.DataFrame]:
+    store, fields = snapshot.table.store, snapshot.field_columns.by_name
     try:
-        with (
-            local_columns(store, file, lambda leaf: is_wanted(_column_of(leaf))) as path,
-            pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as parquet,
-        ):
+        with source as file, pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as parquet:
             footer = parquet.metadata
             columns = [_column_of(leaf.path) for leaf in footer.schema]
             sizes = columns.index("payload_bytes") if "payload_bytes" in columns else None

@@ -19,6 +19,7 @@ from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.hours import HourRange, Period, have_plain_teams, partition_of, team_of
 from cx_pipeline.lake import log
+from cx_pipeline.lake.bounds import file_bounds
 from cx_pipeline.lake.errors import ConflictError
 from cx_pipeline.lake.local_copies import LocalCopies
 from cx_pipeline.lake.versions import APP_PREFIX, FILES, NO_VERSION, OUR_NAME, app_id, files_mark, version_text
@@ -207,6 +208,10 @@ class Snapshot:
     def size(self, key: str) -> int:
         return self.log.files[key].size or 0
 
+    def bounds(self, keys: Sequence[str]) -> pl.DataFrame:
+        files = self.log.files
+        return file_bounds([files[key].stats if key in files else None for key in keys], self.schema)
+
     def files(self, hours: HourRange, teams: Collection[str] = ()) -> list[str]:
         """The sorted keys of the data files in range. A daily table's day is in range when any of its hours is."""
         by_period = self._files_by_period
@@ -239,19 +244,16 @@ class Snapshot:
             return pl.concat(self._scan_unparsed(store, list(its)) for _, its in groupby(keys, partition_of))
         # Polars takes every name=value folder of the path for a partition, even those above the table.
         above = {folder.partition("=")[0]: pl.String() for folder in store.url.split("/") if "=" in folder}
-        rows = _scan(
-            store,
-            keys,
-            schema=self.schema,
-            hive_partitioning=True,
-            hive_schema=above | partitions,
-            missing_columns="insert",
-        )
+        rows = self._scan_as_table(store, keys, hive_partitioning=True, hive_schema=above | partitions)
         return rows.select(*self.schema, *partitions) if above else rows
 
     def _scan_unparsed(self, store: Store, keys: Sequence[str]) -> pl.LazyFrame:
-        rows = _scan(store, keys, schema=self.schema, hive_partitioning=False, missing_columns="insert")
-        return rows.with_columns(partition_columns(keys[0]))
+        return self._scan_as_table(store, keys, hive_partitioning=False).with_columns(partition_columns(keys[0]))
+
+    def _scan_as_table(self, store: Store, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
+        """As in Polars' own `scan_delta`, a filter skips files by their bounds."""
+        bounds = self.bounds(keys)
+        return _scan(store, keys, schema=self.schema, missing_columns="insert", _table_statistics=bounds, **options)
 
     def scan_file(self, key: str) -> pl.LazyFrame:
         """One file, with only the columns that it holds: far cheaper to read whole than a wide table's."""

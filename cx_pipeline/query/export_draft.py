@@ -16,6 +16,8 @@ from cx_pipeline.fields.paths import format_path, is_within, parse_path
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import HourRange
 from cx_pipeline.lake.read import Selection, read_table
+from cx_pipeline.plain_text import sql_string
+from cx_pipeline.query.pruning import needed_files
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
 
@@ -41,7 +43,8 @@ def draft_export(settings: Settings, application: str, hours: HourRange, name: s
 
 
 def _latest_events(selection: Selection, application: str) -> Iterator[pl.DataFrame]:
-    for key in sorted(selection.files, key=lambda key: key.partition("/")[2], reverse=True):  # by hour, not by team
+    keys = needed_files(selection, [(f"applicationname = {sql_string(application)}",)])
+    for key in sorted(keys, key=lambda key: key.partition("/")[2], reverse=True):  # by hour, not by team
         yield from selection.whole_rows(key).filter(applicationname=application).collect_batches()
 
 

@@ -15,7 +15,7 @@ from cx_pipeline.fields.fixed_columns import ENVELOPE_PATHS, FIXED_COLUMNS
 from cx_pipeline.fields.rebuild import rebuild_json
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import team_of
-from cx_pipeline.lake.read import Selection, row_groups
+from cx_pipeline.lake.read import Selection, all_row_groups
 from cx_pipeline.plain_text import sql_string
 from cx_pipeline.query.answer import Answer
 from cx_pipeline.query.engine import connect, interruptible
@@ -70,7 +70,7 @@ def _write_matches(selection: Selection, token: Token, path: Path) -> None:
         found = events.filter(reduce(operator.or_, tests))
         return [_nested(part, resolver, team) for part in found.iter_slices(_REBUILT_ROWS)]
 
-    groups = ((team_of(key), events) for key in selection.files for events in row_groups(selection, key))
+    groups = ((team_of(key), events) for key, events in all_row_groups(selection))
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
     with pq.ParquetWriter(path, _NO_MATCHES.to_arrow().schema, compression="lz4", use_dictionary=False) as file:
         for part in chain.from_iterable(map_ahead(search, groups, threads)):

@@ -1,11 +1,12 @@
 """DuckDB SQL over the lake's tables and the archive."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 
@@ -21,6 +22,9 @@ from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.views import Views
 from cx_pipeline.storage.scratch import scratch_folder
 
+Result = TypeVar("Result")
+
+_READS_ROWS = [getattr(duckdb.StatementType, name) for name in ("SELECT", "CREATE", "INSERT", "COPY")]
 _NO_SUCH_TABLE = re.compile(r"Table with name (.+) does not exist")
 _NO_SUCH_ROOT = re.compile(r'Referenced (table|column) "(data|labels|metadata)[".]')
 _LISTS_TABLES = re.compile(r"\bshow\s+(all\s+)?tables\b|\binformation_schema\s*\.|\bduckdb_(views|columns)\b", re.I)
@@ -57,7 +61,11 @@ def _answer(connection: duckdb.DuckDBPyConnection, scope: Scope, sql: str, scrat
     queries = LakeQueries(scope, views, partial(_run, connection, views))
     try:
         for statement in statements:
+            views.widen()
             plain = queries.statement(statement.query)
+            if statement.type in _READS_ROWS:
+                with suppress(duckdb.Error):  # running the statement reports the fault, in the words that were typed
+                    _with_views(views, partial(views.narrow_to, plain))
             last = _run(connection, views, statement if plain == statement.query else plain)
     except duckdb.BinderException as error:
         raise UsageError("\n".join(queries.advice() or [str(error).strip(), *_path_advice(error)])) from None
@@ -74,10 +82,14 @@ def _path_advice(error: duckdb.BinderException) -> list[str]:
 def _run(
     connection: duckdb.DuckDBPyConnection, views: Views, statement: duckdb.Statement | str
 ) -> duckdb.DuckDBPyRelation | None:
+    return _with_views(views, partial(connection.sql, statement))
+
+
+def _with_views(views: Views, bind: Callable[[], Result]) -> Result:
     """A table is opened only once DuckDB misses it. That is exact, whatever a column or a CTE is called."""
     while True:
         try:
-            return connection.sql(statement)
+            return bind()
         except duckdb.CatalogException as error:
             missing = _NO_SUCH_TABLE.search(str(error))
             if not missing or not views.create(missing[1].lower()):

@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Mapping, Sequence
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import duckdb
 import pyarrow as pa
@@ -13,13 +14,18 @@ from cx_pipeline.events.ledger import Listing
 from cx_pipeline.fields.dialect.values import shown_column
 from cx_pipeline.hours import have_plain_teams, partition_of, team_of
 from cx_pipeline.lake.read import Selection, select
-from cx_pipeline.lake.table import HOURLY
+from cx_pipeline.lake.table import HOURLY, Snapshot
 from cx_pipeline.plain_text import sql_identifier, sql_string
+from cx_pipeline.query.pruning import SCAN, needed_files, scan_conditions
 from cx_pipeline.query.scope import Scope
-from cx_pipeline.run_context import RAW
+from cx_pipeline.run_context import EVENTS, RAW
 from cx_pipeline.storage import Store
 
+if TYPE_CHECKING:
+    from cx_pipeline.query.bucket_files import BucketFiles
+
 _GUIDES_NAME_FOR_RAW = "my_table"
+_EVENTS_FILES = "cx_events_files()"
 
 
 class Views:
@@ -28,6 +34,8 @@ class Views:
         self._scope = scope
         self._created: set[str] = set()
         self._selections: dict[str, Selection] = {}
+        self._buckets: dict[str, BucketFiles] = {}
+        self._events_files: list[str] | None = None
 
     def create(self, name: str) -> bool:
         """False when the view is there already."""
@@ -58,31 +66,53 @@ class Views:
             self._selections[name] = select(self._scope.context.lake.table(name), self._scope.hours, self._scope.teams)
         return self._selections[name]
 
+    def narrow_to(self, statement: str) -> None:
+        """Leaves in `events` only the files that can matter to the statement, until `widen`."""
+        if (scans := scan_conditions(self._connection, statement)) and EVENTS in self._created:
+            self._set_events_files(needed_files(self.selection(EVENTS), scans))
+
+    def widen(self) -> None:
+        if EVENTS in self._created:
+            self._set_events_files(self.selection(EVENTS).files)
+
+    def _set_events_files(self, keys: list[str]) -> None:
+        """A macro holds them, so the view itself, which a statement may have replaced, is left alone."""
+        if keys != self._events_files:
+            files = self._lake_files(self.selection(EVENTS).snapshot, keys, SCAN)
+            self._connection.execute(f"CREATE OR REPLACE MACRO {_EVENTS_FILES} AS TABLE FROM {files}")
+            self._events_files = keys
+
     def _lake_table(self, name: str) -> str:
         selection = self.selection(name)
         snapshot = selection.snapshot
-        no_rows = self._connection.from_arrow(pa.Table.from_batches([], pa.schema(snapshot.delta_schema.to_arrow())))
-        types = {column: str(dtype) for column, dtype in zip(no_rows.columns, no_rows.types, strict=True)}
-        stored = {column: types[column] for column in types if column not in snapshot.partitions}
         # The resolver's view, in SQL, so that DuckDB can skip columns and row groups by itself.
-        shown = {column: sql_identifier(column) for column in [*stored, *snapshot.partitions]}
+        shown = {column: sql_identifier(column) for column in [*snapshot.schema, *snapshot.partitions]}
         shown |= {column: shown_column(selection.resolver, column)[1] for column, _ in selection.resolver.columns}
         columns = ", ".join(f"{values} AS {sql_identifier(column)}" for column, values in shown.items())
-        files = self._files("lake", snapshot.table.store, selection.files, stored, snapshot.partitions)
-        return f"SELECT {columns} FROM {files}"
+        if name != EVENTS:
+            return f"SELECT {columns} FROM {self._lake_files(snapshot, selection.files)}"
+        self._set_events_files(selection.files)
+        return f"SELECT {columns} FROM {_EVENTS_FILES}"
+
+    def _lake_files(self, snapshot: Snapshot, keys: Sequence[str], function: str = "read_parquet") -> str:
+        no_rows = self._connection.from_arrow(pa.Table.from_batches([], pa.schema(snapshot.delta_schema.to_arrow())))
+        types = {column: str(dtype) for column, dtype in zip(no_rows.columns, no_rows.types, strict=True)}
+        stored = {column: types[column] for column in snapshot.schema}
+        sizes = {key: snapshot.size(key) for key in keys}
+        return self._files("lake", snapshot.table.store, sizes, stored, snapshot.partitions, function=function)
 
     def _archive(self) -> str:
         scope, archive = self._scope, self._scope.context.archive
-        keys = [
-            file.key
+        sizes = {
+            file.key: file.size
             for files in archive.files_in(scope.hours).values()
             for file in Listing.of(files, scope.settings).files
             if not scope.teams or team_of(file.key) in scope.teams
-        ]
+        }
         types = dict.fromkeys(COLUMNS.values(), "VARCHAR")
         # Shippers cut events in the middle of a character.
         files = self._files(
-            "source", archive.store, keys, types, HOURLY, "binary_as_string = true", "utf8_validation = 'replace'"
+            "source", archive.store, sizes, types, HOURLY, "binary_as_string = true", "utf8_validation = 'replace'"
         )
         return f"SELECT {', '.join([*types, *HOURLY])} FROM {files}"
 
@@ -90,13 +120,14 @@ class Views:
         self,
         protocol: str,
         store: Store,
-        keys: Sequence[str],
+        sizes: Mapping[str, int],
         types: Mapping[str, str],
         partitions: Sequence[str],
         *options: str,
+        function: str = "read_parquet",
     ) -> str:
         """Every column of `types`, null where a file lacks it, and the partitions as text."""
-        if not keys:
+        if not (keys := list(sizes)):
             all_types = {**types, **dict.fromkeys(partitions, "VARCHAR")}
             nulls = ", ".join(f"NULL::{dtype} AS {sql_identifier(name)}" for name, dtype in all_types.items())
             return f"(SELECT {nulls} LIMIT 0)"
@@ -106,8 +137,8 @@ class Views:
         )
 
         def read(some: Sequence[str], *hive: str) -> str:
-            paths = ", ".join(map(sql_string, self._paths(protocol, store, some)))
-            return f"read_parquet({', '.join([f'[{paths}]', f'schema = MAP {{{schema}}}', *hive, *options])})"
+            paths = ", ".join(map(sql_string, (self._path(protocol, store, key, sizes[key]) for key in some)))
+            return f"{function}({', '.join([f'[{paths}]', f'schema = MAP {{{schema}}}', *hive, *options])})"
 
         if have_plain_teams(keys):
             return read(keys, "hive_partitioning = true", "hive_types_autocast = false")
@@ -118,11 +149,12 @@ class Views:
         )
         return f"({folders})"
 
-    def _paths(self, protocol: str, store: Store, keys: Sequence[str]) -> list[str]:
+    def _path(self, protocol: str, store: Store, key: str, size: int) -> str:
         if not store.url.startswith("s3://"):
-            return [glob.escape(store.url_of(key)) for key in keys]
-        from cx_pipeline.query.bucket_files import BucketFiles  # slow to import, and local queries never need it
+            return glob.escape(store.url_of(key))
+        if protocol not in self._buckets:
+            from cx_pipeline.query.bucket_files import BucketFiles  # slow to import, and local queries never need it
 
-        if not self._connection.filesystem_is_registered(protocol):
-            self._connection.register_filesystem(BucketFiles(protocol, store))
-        return [protocol + store.url_of(key).removeprefix("s3") for key in keys]
+            self._buckets[protocol] = BucketFiles(protocol, store)
+            self._connection.register_filesystem(self._buckets[protocol])
+        return self._buckets[protocol].add(store.url_of(key), size)

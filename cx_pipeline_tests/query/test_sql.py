@@ -90,7 +90,8 @@ def test_a_query_starts_over_when_a_file_is_replaced_under_it(any_site, ask, mon
 def test_threads_that_share_a_file_on_s3_keep_their_own_places(bucket):
     store = open_store(f"s3://{bucket}")
     store.write("digits", b"0123456789")
-    file = BucketFiles("lake", store).open(f"lake://{bucket}/digits")
+    files = BucketFiles("lake", store)
+    file = files.open(files.add(store.url_of("digits"), 10))
     with ThreadPoolExecutor(1) as other:
         file.seek(2)
         other.submit(file.seek, 7).result()
