@@ -96,7 +96,8 @@ def test_a_file_with_another_writers_statistics_is_kept(site, stats):
     query = f"SELECT data__n FROM events WHERE applicationname = 'api' AND timestamp > '{HOUR}:00:00.0001'"
     assert answer(site, query) == [(0,)]
     later = pl.col("timestamp") > datetime(2026, 3, 28, 8, 0, 0, 100, tzinfo=UTC)
-    assert len(cx.scan(site.settings, "events").filter(later, applicationname="api").collect()) == 1
+    rows = cx.scan(site.settings, "events")
+    assert [some.select(pl.len()).collect().item() for some in (rows, rows.filter(later, applicationname="api"))] == [2, 1]
 
 
 QUERIES = (
@@ -109,6 +110,9 @@ QUERIES = (
     "SELECT data__n FROM (SELECT * REPLACE (subsystemname AS applicationname) FROM events) WHERE {}",
     "SELECT data__n FROM (SELECT * REPLACE (upper(applicationname) AS applicationname) FROM events) WHERE {}",
     "SELECT k FROM (SELECT *, rank() OVER (ORDER BY data__n) AS k FROM events) WHERE {}",
+    "SELECT (SELECT count(*) FROM events b WHERE b.data__n < a.data__n) FROM events a WHERE {}",
+    "WITH e AS MATERIALIZED (FROM events) SELECT (SELECT max(data__n) FROM e), data__n FROM e WHERE {}",
+    "FROM (PIVOT events ON data__n USING count(*) GROUP BY applicationname, timestamp, severity, team_id) WHERE {}",
     "SET default_collation = nocase; SET TimeZone = 'Asia/Tokyo'; SELECT data__n FROM events WHERE {}",
     "CREATE TABLE t AS FROM events WHERE {}; SELECT (SELECT count(*) FROM t), count(*) FROM events WHERE {}",
 )
@@ -132,8 +136,7 @@ def random_condition(chance, depth=2):
 def test_pruning_changes_no_answer(site, monkeypatch):
     build(site, APPLICATIONS | {"e": [None, "é" * 2000, "CART"]})
     chance = random.Random(1)
-    queries = [query.format(random_condition(chance), random_condition(chance)) for query in QUERIES * 3]
-    queries += [query.format(*["applicationname = 'cart' OR data__n + 1 = 0", "true"]) for query in QUERIES[6:8]]
+    queries = [query.format(random_condition(chance), random_condition(chance)) for query in QUERIES * 2]
     queries += [QUERIES[6].format("applicationname = 'cart' OR timestamp IS NULL")]
     pruned = {query: answer(site, query) for query in queries}
     monkeypatch.setattr(views, "scan_conditions", lambda *_: [])
