@@ -35,6 +35,7 @@ class Views:
         self._created: set[str] = set()
         self._selections: dict[str, Selection] = {}
         self._buckets: dict[str, BucketFiles] = {}
+        self._schemas: dict[str, str] = {}
         self._events_files: list[str] | None = None
 
     def create(self, name: str) -> bool:
@@ -136,9 +137,14 @@ class Views:
             for name, dtype in types.items()
         )
 
+        if schema not in self._schemas:  # DuckDB would work a wide table's out again each time that it binds the view
+            self._schemas[schema] = f"cx_schema_{len(self._schemas)}"
+            self._connection.execute(f"SET VARIABLE {self._schemas[schema]} = MAP {{{schema}}}")
+
         def read(some: Sequence[str], *hive: str) -> str:
             paths = ", ".join(map(sql_string, (self._path(protocol, store, key, sizes[key]) for key in some)))
-            return f"{function}({', '.join([f'[{paths}]', f'schema = MAP {{{schema}}}', *hive, *options])})"
+            columns = f"schema = getvariable('{self._schemas[schema]}')"
+            return f"{function}({', '.join([f'[{paths}]', columns, *hive, *options])})"
 
         if have_plain_teams(keys):
             return read(keys, "hive_partitioning = true", "hive_types_autocast = false")

@@ -97,7 +97,10 @@ def test_a_file_with_another_writers_statistics_is_kept(site, stats):
     assert answer(site, query) == [(0,)]
     later = pl.col("timestamp") > datetime(2026, 3, 28, 8, 0, 0, 100, tzinfo=UTC)
     rows = cx.scan(site.settings, "events")
-    assert [some.select(pl.len()).collect().item() for some in (rows, rows.filter(later, applicationname="api"))] == [2, 1]
+    assert [some.select(pl.len()).collect().item() for some in (rows, rows.filter(later, applicationname="api"))] == [
+        2,
+        1,
+    ]
 
 
 QUERIES = (
