@@ -1,16 +1,17 @@
 """A table of groups and measures, whether built in or from `[[aggregates]]`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from cx_pipeline.derived.fields_check import fields_check
-from cx_pipeline.derived.measures import ORDERINGS, is_ranked, totals
-from cx_pipeline.derived.table import DerivedTable, Inputs
+from cx_pipeline.derived.growing import GrowingTable
+from cx_pipeline.derived.measures import ADDING_UP, ORDERINGS, combined_totals, is_ranked, totals
+from cx_pipeline.derived.rows import TeamRows
+from cx_pipeline.derived.table import Inputs
 from cx_pipeline.errors import SettingsError, did_you_mean
 from cx_pipeline.fields.resolver import Resolver, is_field_column
-from cx_pipeline.lake.read import Selection
 from cx_pipeline.run_context import EVENTS
 from cx_pipeline.settings.aggregates import AggregateSettings, Measure, is_column_name
 from cx_pipeline.table_spec import Check
@@ -21,11 +22,22 @@ DIALECT = "-sql2"
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeasuredTable(DerivedTable):
+class MeasuredTable(GrowingTable):
     settings: AggregateSettings
 
-    def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
+    def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
         return aggregate(rows, self.settings)
+
+    def adds_up(self, schema: Mapping[str, pl.DataType]) -> bool:
+        # A classifier's whole numbers can sum past 64 bits, and that null looks like the sum of no values.
+        return all(
+            measure.function in ADDING_UP
+            and not (measure.function == "sum" and schema[name].is_integer() and self.upstream != EVENTS)
+            for name, measure in self.settings.parsed_measures.items()
+        )
+
+    def combined(self, results: pl.LazyFrame) -> pl.LazyFrame:
+        return combined_totals(results, [name for name, _ in self.settings.groups], self.settings.parsed_measures)
 
 
 def measured_table(settings: AggregateSettings, description: str = "", checks: Sequence[Check] = ()) -> MeasuredTable:
@@ -72,7 +84,7 @@ def _measured_fields(settings: AggregateSettings) -> dict[str, str]:
     }
 
 
-def aggregate(selection: Selection, settings: AggregateSettings) -> pl.LazyFrame:
+def aggregate(selection: TeamRows, settings: AggregateSettings) -> pl.LazyFrame:
     rows, numbers = selection.rows, _measured_fields(settings)
     sources = _Sources(rows.collect_schema(), selection.resolver, settings)
     if settings.filter or numbers:

@@ -7,14 +7,17 @@ import polars as pl
 
 from cx_pipeline.derived.aggregates import GROUP, measured_table
 from cx_pipeline.derived.daily_summary import daily_summary
-from cx_pipeline.derived.error_patterns import error_patterns
+from cx_pipeline.derived.error_patterns import combined_patterns, error_patterns
 from cx_pipeline.derived.field_usage import APPLICATION, OVERFLOW, SCHEMA, UNPARSED, usage_in_parts
+from cx_pipeline.derived.growing import GrowingTable
+from cx_pipeline.derived.measures import combined_totals
+from cx_pipeline.derived.rows import TeamRows
 from cx_pipeline.derived.table import DerivedTable, Inputs
 from cx_pipeline.errors import SettingsError, did_you_mean
 from cx_pipeline.flatten.streaming import lazy_frames
-from cx_pipeline.lake.read import Selection, collect_period, row_groups
+from cx_pipeline.lake.read import collect_period
 from cx_pipeline.run_context import EVENTS, RunContext
-from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSettings
+from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSettings, Measure
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.table_spec import BuildResult, Check, CheckResult
 
@@ -24,25 +27,29 @@ FIELD_USAGE = "field_usage"
 
 
 @dataclass(frozen=True, kw_only=True)
-class _ErrorPatterns(DerivedTable):
+class _ErrorPatterns(GrowingTable):
     message_fields: Sequence[str]
 
-    def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
+    def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
         return error_patterns(rows.rows, rows.resolver, self.message_fields)
 
+    def combined(self, results: pl.LazyFrame) -> pl.LazyFrame:
+        return combined_patterns(results)
 
-class _FieldUsage(DerivedTable):
-    def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
+
+class _FieldUsage(GrowingTable):
+    def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
         fields = rows.resolver.columns.by_name | UNPARSED
-        wanted = {APPLICATION, OVERFLOW, *fields}
-        batches = (
-            rows.resolver.originals(batch) for key in rows.files for batch in row_groups(rows, key, wanted.__contains__)
-        )
+        batches = map(rows.resolver.originals, rows.row_groups({APPLICATION, OVERFLOW, *fields}))
         return lazy_frames(lambda: usage_in_parts(batches, fields), SCHEMA)
+
+    def combined(self, results: pl.LazyFrame) -> pl.LazyFrame:
+        sums = {name: Measure("sum", name) for name in ("events", "bytes")}
+        return combined_totals(results, [name for name in SCHEMA if name not in sums], sums)
 
 
 class _DailySummary(DerivedTable):
-    def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
+    def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
         return daily_summary(rows.rows, len(inputs.built_hours))
 
 

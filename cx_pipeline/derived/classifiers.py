@@ -6,11 +6,12 @@ import polars as pl
 
 from cx_pipeline.derived.aggregates import DIALECT
 from cx_pipeline.derived.fields_check import fields_check
-from cx_pipeline.derived.table import DerivedTable, Inputs
+from cx_pipeline.derived.growing import GrowingTable
+from cx_pipeline.derived.rows import TeamRows
+from cx_pipeline.derived.table import Inputs
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.flatten.streaming import batches, lazy_frames
 from cx_pipeline.grok.classifier import Classifier
-from cx_pipeline.lake.read import Selection
 from cx_pipeline.lake.table import HOURLY
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.classifiers import RAW_DATA, ClassifierSettings
@@ -20,11 +21,11 @@ _EVENT_COLUMNS = ("source_file", "source_row", "logid", "timestamp", "applicatio
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifierTable(DerivedTable):
+class ClassifierTable(GrowingTable):
     settings: ClassifierSettings
     classifier: Classifier
 
-    def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
+    def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
         field = self.settings.field
         line = pl.col(RAW_DATA) if field == RAW_DATA else rows.resolver.text(field)
         events = rows.rows

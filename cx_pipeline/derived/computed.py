@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from cx_pipeline.derived.rows import TeamRows
 from cx_pipeline.fields.dialect import tree
 from cx_pipeline.fields.dialect.filters import Filter, columns_in, compile_filter
 from cx_pipeline.lake.read import Selection
@@ -34,7 +35,7 @@ def computed(rows: Selection, expressions: Mapping[str, tuple[str, pl.DataType]]
 
 
 def filtered(
-    rows: Selection, condition: str | None, owner: str, numbers: Mapping[str, str] | None = None
+    rows: TeamRows, condition: str | None, owner: str, numbers: Mapping[str, str] | None = None
 ) -> pl.LazyFrame:
     """The rows that meet the condition, with a column of doubles for each SQL expression in `numbers`."""
     expressions: dict[str, tuple[str, pl.DataType]] = {
@@ -42,5 +43,7 @@ def filtered(
     }
     if condition:
         expressions[_PASSES] = filter_of(rows, condition, owner).sql, pl.Boolean()
-    both = pl.concat([rows.rows, computed(rows, expressions)], how="horizontal") if expressions else rows.rows
+    whole = Selection(rows.snapshot, rows.files)
+    both = pl.concat([whole.rows, computed(whole, expressions)], how="horizontal") if expressions else whole.rows
+    both = rows.wanted(both)
     return both.filter(pl.col(_PASSES)).drop(_PASSES) if condition else both

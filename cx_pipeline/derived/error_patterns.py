@@ -44,11 +44,14 @@ def error_patterns(events: pl.LazyFrame, resolver: Resolver, message_fields: Seq
         example=message,
         **{f"example_{name}": name for name in _IDENTITY},
     )
+    return combined_patterns(singles)
 
+
+def combined_patterns(rows: pl.LazyFrame) -> pl.LazyFrame:
     def patterns() -> Iterator[pl.DataFrame]:
-        return (_merged(part).sort(_GROUPS) for part in in_parts(map(_merged, batches(singles)), _GROUPS))
+        return (_merged(part).sort(_GROUPS) for part in in_parts(map(_merged, batches(rows)), _GROUPS))
 
-    return lazy_frames(patterns, singles.collect_schema())
+    return lazy_frames(patterns, rows.collect_schema())
 
 
 def _merged(patterns: pl.DataFrame) -> pl.DataFrame:

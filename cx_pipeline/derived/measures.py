@@ -12,6 +12,7 @@ from cx_pipeline.settings.aggregates import Measure
 from cx_pipeline.storage.spill import Spill, in_parts
 
 ORDERINGS = ("min", "max")
+ADDING_UP = ("count", "sum", *ORDERINGS)
 LARGE_GROUP_ROWS = 1_000_000
 """The values of a larger group are not brought together for a quantile."""
 
@@ -65,6 +66,12 @@ def totals(rows: pl.LazyFrame, groups: Sequence[str], measures: Mapping[str, Mea
             yield from map(finished, results.parts())
 
     return lazy_frames(frames, finished(of_no_rows).schema)
+
+
+def combined_totals(results: pl.LazyFrame, groups: Sequence[str], measures: Mapping[str, Measure]) -> pl.LazyFrame:
+    """One row for each group, from several `totals` of measures that add up."""
+    again = {name: one if one.function in ORDERINGS else Measure("sum", name) for name, one in measures.items()}
+    return totals(results, groups, again)
 
 
 def _large_groups(rows: pl.LazyFrame, groups: Sequence[str]) -> Iterator[pl.DataFrame]:

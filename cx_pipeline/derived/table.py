@@ -9,11 +9,12 @@ from dataclasses import dataclass, field, replace
 import msgspec
 import polars as pl
 
+from cx_pipeline.derived.rows import TeamRows
 from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.hours import Hour, HourRange, Period, parse_period, team_of
 from cx_pipeline.lake.data_files import FileWriter
 from cx_pipeline.lake.errors import explained_engine_errors
-from cx_pipeline.lake.read import Selection
+from cx_pipeline.lake.growth import Growth
 from cx_pipeline.lake.staging import Staging, TableChange
 from cx_pipeline.lake.table import DAILY, HOURLY, LEDGER, Snapshot, encode_ledger
 from cx_pipeline.lake.transaction import Columns, Update, change_columns
@@ -27,6 +28,9 @@ class DownstreamLedger(msgspec.Struct, frozen=True):
     settings_digest: str
     rows: int
     counts: dict[str, int]
+    upstream_files: int = 0
+    """The `files_mark` of the upstream rows."""
+    growth: Growth = Growth()
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Inputs:
     upstream: Snapshot
     counts: Counter[str] = field(default_factory=Counter)
     """Whatever a table counts here is kept in its ledger, and reported with every run."""
+    force: bool = False
 
     @property
     def versions(self) -> list[int]:
@@ -100,7 +105,7 @@ class DownstreamTable(TableSpec[Inputs]):
 
     def plan(self, context: RunContext, period: Period, force: bool) -> Inputs | None:
         table, upstream = self.table(context), context.lake.table(self.upstream).snapshot
-        inputs = Inputs(period, table.snapshot.version(period), upstream)
+        inputs = Inputs(period, table.snapshot.version(period), upstream, force=force)
         if isinstance(period, Hour) and not any(inputs.versions) and context.source_files(period):
             raise self._not_built(period)
         if self.is_stale(table.snapshot, upstream, period):
@@ -122,15 +127,25 @@ class DownstreamTable(TableSpec[Inputs]):
             explained_engine_errors(plan.upstream.table.store.url),
         ):
             rows = sum(writer.write(team, frame) for team, frame in self.frames(context, plan))
-        ledger = encode_ledger(DownstreamLedger(plan.versions, self.digest, rows, dict(plan.counts)))
-        inputs, removed = self.fingerprint(plan.upstream, plan.period), table.snapshot.files_of(plan.period)
-        update = Update(
-            str(plan.period), plan.base, inputs, writer.written, removed, {LEDGER: ledger}, repairs=files_mark(removed)
-        )
+        removed = table.snapshot.files_of(plan.period)
+        update = self._update(plan, writer, removed, rows, Growth(files_mark(file.key for file in writer.written)))
         if not staged:
             return update
         Staging(table).put(self.staged_name(table.snapshot, plan.upstream, plan.period), update)
         return None
+
+    def _update(self, plan: Inputs, writer: FileWriter, removed: list[str], rows: int, growth: Growth) -> Update:
+        upstream_files = files_mark(plan.upstream.files_of(plan.period))
+        ledger = DownstreamLedger(plan.versions, self.digest, rows, dict(plan.counts), upstream_files, growth)
+        return Update(
+            str(plan.period),
+            plan.base,
+            self.fingerprint(plan.upstream, plan.period),
+            writer.written,
+            removed,
+            {LEDGER: encode_ledger(ledger)},
+            repairs=files_mark(writer.table.snapshot.files_of(plan.period)),
+        )
 
     def finish(self, context: RunContext, periods: Sequence[Period]) -> None:
         """One column cannot have two types. So when new settings retype one, every period is staged first."""
@@ -186,14 +201,14 @@ class DerivedTable(DownstreamTable):
     """The columns whose largest values come first in the UI's preview."""
 
     @abstractmethod
-    def transform(self, rows: Selection, inputs: Inputs) -> pl.LazyFrame:
+    def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
         """One team's rows, without partition columns. With no files, it must still give the right schema."""
 
     def schema(self, upstream: Snapshot) -> Mapping[str, pl.DataType]:
-        return self.transform(Selection(upstream, []), Inputs(Hour.running(), NO_VERSION, upstream)).collect_schema()
+        return self.transform(TeamRows(upstream, []), Inputs(Hour.running(), NO_VERSION, upstream)).collect_schema()
 
     def frames(self, context: RunContext, inputs: Inputs) -> Iterator[tuple[str, pl.LazyFrame]]:
         files = inputs.upstream.files(HourRange.of(inputs.period))
         for team in sorted(set(map(team_of, files))):
-            rows = Selection(inputs.upstream, [key for key in files if team_of(key) == team])
+            rows = TeamRows(inputs.upstream, [key for key in files if team_of(key) == team])
             yield team, self.transform(rows, inputs)

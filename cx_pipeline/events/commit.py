@@ -1,23 +1,24 @@
 """Joins the written parts of an hour with the rows that it already has, into one update."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 from msgspec.structs import replace
 
 from cx_pipeline.events.duplicates import DuplicateFinder
+from cx_pipeline.events.history import GAINED, history_of
 from cx_pipeline.events.ledger import OVERLAP, EventsLedger, SourceEntry
 from cx_pipeline.events.plan import HourPlan
 from cx_pipeline.events.write import EventsWriter, WrittenPart
 from cx_pipeline.hours import team_of
 from cx_pipeline.lake.data_files import FileWriter
 from cx_pipeline.lake.errors import explained_engine_errors
+from cx_pipeline.lake.growth import Gain, Growth, files_to_merge
 from cx_pipeline.lake.table import LEDGER, encode_ledger
 from cx_pipeline.lake.transaction import Update
+from cx_pipeline.lake.versions import files_mark
 from cx_pipeline.run_context import RunContext
-
-_SMALL_FILE_BYTES = 16 << 20
-_MOST_SMALL_FILES = 8
 
 
 def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenPart]) -> Update:
@@ -26,8 +27,10 @@ def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenP
     before = {entry.key: entry for entry in plan.ledger.files}
     after = _entries(plan, before, rows_read, retains=context.settings.on_source_loss == "retain")
     overlaps, removed = dict(plan.ledger.overlaps), sorted(plan.lost_files)
+    new_files = [file for part in parts for file in part.files]
+    merged: dict[str, list[str]] = {}
     with FileWriter(context.events, plan.hour, plan.base) as files, explained_engine_errors(context.events.store.url):
-        files.written += [file for part in parts for file in part.files]
+        files.written += new_files
         stored = [key for key in context.events.snapshot.files_of(plan.hour) if key not in plan.lost_files]
         for team in sorted({*map(team_of, [*before, *after, *stored])}):
             its_before, its_after = (
@@ -36,14 +39,23 @@ def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenP
             old_keys, read = [key for key in stored if team_of(key) == team], its_after.keys() & rows_read.keys()
             revision = _TeamRevision(context, files, team, old_keys, its_before, its_after, read)
             if revision.has_changed or not its_before:
-                overlaps[team] = revision.drop_duplicates()
+                # Format 1 recorded neither the times of files nor their overlaps.
+                is_counted = not plan.repairs and all(entry.written for entry in its_before.values())
+                overlaps[team] = revision.drop_duplicates(overlaps.get(team, 0) if is_counted else None)
                 removed += revision.replace_files()
+                merged |= revision.copied
                 after |= its_after
+    held = {*stored, *(file.key for file in files.written)} - set(removed)
+    growth = Growth(files_mark(held))
+    if stored and not plan.repairs and merged.keys() >= set(removed):
+        gain = Gain(files_mark(stored), sorted(rows_read), [file.key for file in new_files])
+        growth = plan.ledger.growth.after(gain, merged, held)
     ledger = EventsLedger(
         tuple(entry for _, entry in sorted(after.items()) if not entry.retained or entry.dropped < entry.rows),
         plan.listing.skipped,
         tuple(name for part in parts for name in part.new_columns),
         {team: rows for team, rows in overlaps.items() if rows},
+        growth,
     )
     marks = {OVERLAP: sum(ledger.overlaps.values())}
     return Update(
@@ -92,16 +104,18 @@ class _TeamRevision:
         self._kept = (before.keys() & after.keys()) - read
         self._dropped: dict[str, pl.Series] = {}
         """The sorted rows of each source file that loses some and not all."""
+        self.copied: dict[str, list[str]] = {}
+        """The files that were merged with every value left as it was, each with the files that took its place."""
         self.has_changed = bool(read) or any(
-            key not in after or after[key].retained != one.retained for key, one in before.items()
+            key not in after or after[key].retained != one.retained or not one.written for key, one in before.items()
         )
 
-    def drop_duplicates(self) -> int:
-        """Returns how many rows still count twice."""
+    def drop_duplicates(self, overlapping: int | None) -> int:
+        """Takes how many rows counted twice before, if that is known, and returns how many do now."""
         if len(self._after) < 2:
             return 0
         finder = DuplicateFinder(self._snapshot, self._before, self._after, self._read)
-        found = finder.find(self._old_keys if self._kept else [], self._new_keys)
+        found = finder.find(self._old_keys if self._kept else [], self._new_keys, overlapping)
         for (name,), rows in found.dropped.group_by("source_file") if len(found.dropped) else ():
             entry = self._after[key := str(name)]
             self._after[key] = entry = replace(entry, dropped=entry.dropped + len(rows))
@@ -115,8 +129,6 @@ class _TeamRevision:
         """Writes again each file that loses rows, and merges small files once there are many. Returns the old files."""
         if not self._kept:
             return self._old_keys
-        small = [key for key in self._old_keys if self._snapshot.size(key) < _SMALL_FILE_BYTES]
-        small = small if len(small) >= _MOST_SMALL_FILES else []
         losing, gone, touched = (self._before.keys() - self._kept) | self._dropped.keys(), [], []
         for key in self._old_keys if losing else ():
             sources = set(
@@ -129,9 +141,31 @@ class _TeamRevision:
                 gone.append(key)
             elif not sources.isdisjoint(losing):
                 touched.append(key)
-        for keys in filter(None, [sorted(set(small) - set(gone)), *([key] for key in touched if key not in small)]):
-            EventsWriter(self._files, self._context.settings.fields).rewrite(keys, self._remaining)
+        # New files are never merged at once, so that the other tables find the new rows on their own.
+        sizes = {key: self._snapshot.size(key) for key in self._old_keys if key not in gone}
+        small = files_to_merge(sizes, len(self._new_keys))
+        for key in sorted(set(touched) - set(small)):
+            self._rewrite([key])
+        if small:
+            written = self._rewrite(small)
+            if not losing and self._are_copies(small, written):
+                self.copied = dict.fromkeys(small, written)
         return sorted({*small, *gone, *touched})
+
+    def _rewrite(self, keys: list[str]) -> list[str]:
+        start = len(self._files.written)
+        EventsWriter(self._files, self._context.settings.fields).rewrite(keys, self._remaining)
+        return [file.key for file in self._files.written[start:]]
+
+    def _are_copies(self, old_keys: list[str], new_keys: list[str]) -> bool:
+        """A merge follows today's settings, and can move values between `overflow` and the columns."""
+
+        def values_by_column(keys: list[str]) -> Counter[str]:
+            counts = (self._snapshot.scan_file(key).count().collect(engine="streaming") for key in keys)
+            return sum((Counter(one.row(0, named=True)) for one in counts), Counter())
+
+        reasons = set(map(history_of(self._context).why_stale, old_keys))
+        return reasons <= {None, GAINED} and values_by_column(old_keys) == values_by_column(new_keys)
 
     def _remaining(self, rows: pl.DataFrame) -> pl.DataFrame:
         keep = pl.col("source_file").is_in(list(self._kept))

@@ -31,6 +31,10 @@ _EVENT = ["timestamp", "hash"]
 _NAMING = ["applicationname", "payload_bytes", "logid"]
 _IS_UNNAMED = pl.col("logid").fill_null("") == ""
 _ENVELOPE = [name for name in FIXED_COLUMNS if name not in ("source_file", "source_row", "overflow", "logid")]
+_ROUGH_OUTLINE = pl.struct("timestamp", "applicationname", "payload_bytes").hash()
+_OUTLINE = _ROUGH_OUTLINE ^ pl.col("logid").fill_null("").hash()
+"""The same for all copies of an event, and for few other rows."""
+_MOST_SUSPECTS = 1_000_000
 
 
 class Duplicates(NamedTuple):
@@ -68,15 +72,60 @@ class DuplicateFinder:
         flags = dict.fromkeys(["was_listed", "is_listed", "is_retained"], pl.Boolean())
         schema = {"source_file": self._names, "is_new": pl.Boolean(), "written": pl.Float64(), **flags}
         self._files = pl.DataFrame([*old, *new], schema, orient="row")
+        # Then no old row has a new duplicate but among the new rows.
+        self._is_small_addition = sum(after[key].rows for key in read) <= _MOST_SUSPECTS and all(
+            key in after and key not in read and after[key].retained == entry.retained for key, entry in before.items()
+        )
 
-    def find(self, old_keys: Sequence[str], new_keys: Sequence[str]) -> Duplicates:
-        """Values are read only if some rows without a `logid` agree in everything else."""
+    def find(self, old_keys: Sequence[str], new_keys: Sequence[str], overlapping: int | None) -> Duplicates:
+        """`overlapping` is the count before this build, if it is known.
+
+        Values are read only if some rows without a `logid` agree in everything else.
+        """
         keys = {**dict.fromkeys(old_keys, False), **dict.fromkeys(new_keys, True)}
-        return self._find(keys, by_values=False) or self._find(keys, by_values=True) or Duplicates(pl.DataFrame(), 0)
+        known = overlapping if old_keys and self._is_small_addition else None
+        nothing = Duplicates(pl.DataFrame(), known or 0)
+        if (suspects := self._repeated(keys) if known is None else self._like_any_of(new_keys)) is None:
+            return nothing
+        if found := self._find(keys, suspects, known, by_values=False):
+            return found
+        keys = {key: is_new for key, is_new in keys.items() if self._holds(key, suspects)}
+        return self._find(keys, suspects, known, by_values=True) or nothing
 
-    def _find(self, keys: Mapping[str, bool], by_values: bool) -> Duplicates | None:
-        dropped, overlapping = [pl.DataFrame(schema={"source_file": self._names, "source_row": pl.UInt32})], 0
-        identities = (frame for key, is_new in keys.items() for frame in self._identities(key, is_new, by_values))
+    def _repeated(self, keys: Iterable[str]) -> pl.Expr | None:
+        """A condition that every row with a duplicate meets. None if there is no such row, as in most hours."""
+        outlines = [self._snapshot.scan_file(key).select(outline=_OUTLINE) for key in keys]
+        repeated = pl.Series(dtype=pl.UInt64)
+        for part in in_parts(batches(pl.concat(outlines)) if outlines else (), ["outline"]):
+            hashes = part.to_series().sort()
+            repeated.append(hashes.filter(hashes == hashes.shift()))
+            if len(repeated) > _MOST_SUSPECTS:
+                return pl.lit(True)
+        return _OUTLINE.is_in(repeated.implode()) if len(repeated) else None
+
+    def _like_any_of(self, keys: Sequence[str]) -> pl.Expr | None:
+        """A condition that each copy of those files' events meets. It needs no `logid`, which is slow to read."""
+        if not keys:
+            return None
+        time = pl.col("timestamp")
+        rows = pl.concat(self._snapshot.scan_file(key).select(time, rough=_ROUGH_OUTLINE) for key in keys).collect()
+        first, last = rows.select(first=time.min(), last=time.max()).row(0)
+        is_like = _ROUGH_OUTLINE.is_in(rows["rough"].implode())
+        # The bounds let whole row groups be passed over.
+        return is_like if rows["timestamp"].has_nulls() else time.is_between(first, last) & is_like
+
+    def _holds(self, key: str, suspects: pl.Expr) -> bool:
+        return bool(self._snapshot.scan_file(key).filter(suspects).select(pl.len()).collect(engine="streaming").item())
+
+    def _find(
+        self, keys: Mapping[str, bool], suspects: pl.Expr, known: int | None, by_values: bool
+    ) -> Duplicates | None:
+        """With a `known` count of overlapping rows, only what the new rows add to it is counted."""
+        dropped = [pl.DataFrame(schema={"source_file": self._names, "source_row": pl.UInt32})]
+        overlapping = known or 0
+        identities = (
+            frame for key, is_new in keys.items() for frame in self._identities(key, is_new, suspects, by_values)
+        )
         for rows in in_parts(identities, ["hash"]):
             if rows["hash"].n_unique() == len(rows):
                 continue
@@ -87,12 +136,11 @@ class DuplicateFinder:
             copies = copies.filter(pl.len().over(_EVENT) > 1).join(self._files, ["source_file", "is_new"])
             if not by_values and copies["is_unnamed"].any():
                 return None
-            surplus = copies.filter("is_listed").group_by(_EVENT).agg(pl.sum("copies") - pl.max("copies"))
-            overlapping += int(surplus["copies"].sum())
+            overlapping += _surplus(copies) - (0 if known is None else _surplus(copies.filter(is_new=False)))
             dropped.append(_replaced_rows(rows, copies))
         return Duplicates(pl.concat(dropped), overlapping)
 
-    def _identities(self, key: str, is_new: bool, by_values: bool) -> Iterator[pl.DataFrame]:
+    def _identities(self, key: str, is_new: bool, suspects: pl.Expr, by_values: bool) -> Iterator[pl.DataFrame]:
         selection = Selection(self._snapshot, [])
         if by_values:
             groups, resolver = row_groups(selection, key), selection.resolver
@@ -100,11 +148,11 @@ class DuplicateFinder:
                 rows.with_columns(values=_value_hashes(rows, resolver)) for rows in groups
             )
         else:
-            wanted = self._snapshot.scan_file(key).select("timestamp", *_NAMING, "source_file", "source_row", values=0)
-            frames = batches(wanted)
+            wanted = self._snapshot.scan_file(key).filter(suspects)
+            frames = batches(wanted.select("timestamp", *_NAMING, "source_file", "source_row", values=0))
         name = pl.when(_IS_UNNAMED).then("values").otherwise(pl.col("logid").hash())
         for frame in frames:
-            yield frame.select(
+            yield (frame.filter(suspects) if by_values else frame).select(
                 "timestamp",
                 pl.col("source_file").cast(self._names, strict=False).to_physical(),
                 pl.col("source_row").cast(pl.UInt32),
@@ -114,6 +162,10 @@ class DuplicateFinder:
                 is_new=is_new,
                 is_unnamed=_IS_UNNAMED,
             )
+
+
+def _surplus(copies: pl.DataFrame) -> int:
+    return int(copies.filter("is_listed").group_by(_EVENT).agg(pl.sum("copies") - pl.max("copies"))["copies"].sum())
 
 
 def _replaced_rows(rows: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:

@@ -10,6 +10,7 @@ import msgspec
 
 from cx_pipeline.errors import FileVanishedError, UsageError
 from cx_pipeline.hours import Hour, Period, parse_hour
+from cx_pipeline.lake.growth import Growth
 from cx_pipeline.lake.table import Snapshot, Table
 from cx_pipeline.lake.versions import fingerprint
 from cx_pipeline.settings.model import Settings
@@ -42,6 +43,7 @@ class EventsLedger(msgspec.Struct, frozen=True, omit_defaults=True):
     """Those that this commit's build claimed."""
     overlaps: dict[str, int] = {}
     """For each team, the rows that count twice because two listed files hold them."""
+    growth: Growth = Growth()
 
     @property
     def rows(self) -> int:

@@ -1,0 +1,89 @@
+"""Tables that take in a late file without computing the rest of the hour again."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import msgspec
+import polars as pl
+
+from cx_pipeline.derived.rows import TeamRows
+from cx_pipeline.derived.table import DerivedTable, DownstreamLedger, Inputs
+from cx_pipeline.errors import FileVanishedError, LakeError
+from cx_pipeline.hours import team_of
+from cx_pipeline.lake.data_files import FileWriter
+from cx_pipeline.lake.errors import explained_engine_errors
+from cx_pipeline.lake.growth import Gain, Growth, files_to_merge
+from cx_pipeline.lake.transaction import Update
+from cx_pipeline.lake.versions import files_mark
+from cx_pipeline.run_context import RunContext
+
+
+class _UpstreamLedger(msgspec.Struct):
+    """What the ledgers of `events` and of a classifier have in common."""
+
+    growth: Growth = Growth()
+
+
+class GrowingTable(DerivedTable):
+    """When upstream has only gained rows, just those are transformed, and joined with the table's present rows."""
+
+    def adds_up(self, schema: Mapping[str, pl.DataType]) -> bool:
+        return True
+
+    def combined(self, results: pl.LazyFrame) -> pl.LazyFrame | None:
+        """Makes one result of several of `transform`. None if their rows stand side by side as they are."""
+        return None
+
+    def write(self, context: RunContext, plan: Inputs) -> Update | None:
+        with suppress(FileVanishedError, LakeError):  # what is lost or damaged is made again with all the rest
+            if self._may_grow(context, plan):
+                ledger = self.table(context).ledger(plan.period, plan.base, DownstreamLedger)
+                if ledger.settings_digest == self.digest and (gain := _upstream_gain(plan, ledger)):
+                    return self._grow(context, replace(plan, counts=Counter(ledger.counts)), ledger, gain)
+        return super().write(context, plan)
+
+    def _may_grow(self, context: RunContext, plan: Inputs) -> bool:
+        if plan.force or not plan.base or self.table(context).snapshot.was_edited(plan.period):
+            return False
+        return self.adds_up(self._schema(context)) and not self._is_retyped(context)
+
+    def _grow(self, context: RunContext, plan: Inputs, ledger: DownstreamLedger, gain: Gain) -> Update:
+        own, columns = self.table(context).snapshot, list(self._schema(context))
+        stored, rows, added = own.files_of(plan.period), ledger.rows, list[str]()
+        replaced: dict[str, list[str]] = {}
+        is_appended = True
+        with (
+            FileWriter(own.table, plan.period, plan.base) as writer,
+            explained_engine_errors(plan.upstream.table.store.url),
+        ):
+
+            def write(team: str, frame: pl.LazyFrame, replacing: list[str]) -> list[str]:
+                nonlocal rows
+                start = len(writer.written)
+                rows -= own.scan(replacing).select(pl.len()).collect().item()
+                rows += writer.write(team, frame)
+                replaced.update(dict.fromkeys(replacing, written := [file.key for file in writer.written[start:]]))
+                return written
+
+            for team in sorted(set(map(team_of, gain.data_files))):
+                old, upstream = ([key for key in keys if team_of(key) == team] for keys in (stored, gain.data_files))
+                gained = self.transform(TeamRows(plan.upstream, upstream, gain.source_files), plan)
+                if (combined := self.combined(pl.concat([own.scan(old).select(columns), gained]))) is not None:
+                    write(team, combined, old)
+                    is_appended = False
+                    continue
+                added += write(team, gained, [])
+                if small := files_to_merge({key: own.size(key) for key in old}, added=1):
+                    write(team, own.scan(small).select(columns), small)
+        held = {*stored, *(file.key for file in writer.written)} - replaced.keys()
+        own_gain = Gain(files_mark(stored), gain.source_files, added)
+        growth = ledger.growth.after(own_gain, replaced, held) if is_appended else Growth(files_mark(held))
+        return self._update(plan, writer, list(replaced), rows, growth)
+
+
+def _upstream_gain(plan: Inputs, ledger: DownstreamLedger) -> Gain | None:
+    upstream, period = plan.upstream, plan.period
+    growth = upstream.table.ledger(period, upstream.version(period), _UpstreamLedger).growth
+    return growth.since(ledger.upstream_files, upstream.files_of(period))
