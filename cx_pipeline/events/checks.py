@@ -59,7 +59,7 @@ def _facts(context: RunContext, hour: Hour, version: int) -> _Facts:
                 ),
             ]
         )
-        ids = batches(rows.filter(pl.col("logid") != "").select(id=pl.struct("team_id", "logid").hash()))
+        ids = batches(rows.filter(pl.col("logid") != "").select(id=pl.col("team_id").hash(1) ^ pl.col("logid").hash()))
         return _Facts(
             ledger,
             columns,

@@ -31,7 +31,7 @@ _EVENT = ["timestamp", "hash"]
 _NAMING = ["applicationname", "payload_bytes", "logid"]
 _IS_UNNAMED = pl.col("logid").fill_null("") == ""
 _ENVELOPE = [name for name in FIXED_COLUMNS if name not in ("source_file", "source_row", "overflow", "logid")]
-_ROUGH_OUTLINE = pl.struct("timestamp", "applicationname", "payload_bytes").hash()
+_ROUGH_OUTLINE = pl.col("timestamp").hash(1) ^ pl.col("applicationname").hash(2) ^ pl.col("payload_bytes").hash(3)
 _OUTLINE = _ROUGH_OUTLINE ^ pl.col("logid").fill_null("").hash()
 """The same for all copies of an event, and for few other rows."""
 _MOST_SUSPECTS = 1_000_000
@@ -89,7 +89,7 @@ class DuplicateFinder:
             return nothing
         if found := self._find(keys, suspects, known, by_values=False):
             return found
-        keys = {key: is_new for key, is_new in keys.items() if self._holds(key, suspects)}
+        keys = {key: is_new for key, is_new in keys.items() if len(self._places(key, suspects))}
         return self._find(keys, suspects, known, by_values=True) or nothing
 
     def _repeated(self, keys: Iterable[str]) -> pl.Expr | None:
@@ -114,8 +114,17 @@ class DuplicateFinder:
         # The bounds let whole row groups be passed over.
         return is_like if rows["timestamp"].has_nulls() else time.is_between(first, last) & is_like
 
-    def _holds(self, key: str, suspects: pl.Expr) -> bool:
-        return bool(self._snapshot.scan_file(key).filter(suspects).select(pl.len()).collect(engine="streaming").item())
+    def _places(self, key: str, suspects: pl.Expr) -> pl.Series:
+        rows = self._snapshot.scan_file(key).with_row_index(ROW).filter(suspects)
+        return rows.select(ROW).collect(engine="streaming").to_series()
+
+    def _suspect_rows(self, key: str, suspects: pl.Expr) -> Iterator[pl.DataFrame]:
+        rows = self._snapshot.scan_file(key).with_row_index(ROW)
+        if self._is_small_addition:  # asked for by place, only the row groups that hold them are fetched
+            if (places := self._places(key, suspects)).is_empty():
+                return iter(())
+            suspects = pl.col(ROW).is_in(places.implode())
+        return batches(rows.filter(suspects).select("timestamp", *_NAMING, "source_file", "source_row", values=0))
 
     def _find(
         self, keys: Mapping[str, bool], suspects: pl.Expr, known: int | None, by_values: bool
@@ -148,8 +157,7 @@ class DuplicateFinder:
                 rows.with_columns(values=_value_hashes(rows, resolver)) for rows in groups
             )
         else:
-            wanted = self._snapshot.scan_file(key).filter(suspects)
-            frames = batches(wanted.select("timestamp", *_NAMING, "source_file", "source_row", values=0))
+            frames = self._suspect_rows(key, suspects)
         name = pl.when(_IS_UNNAMED).then("values").otherwise(pl.col("logid").hash())
         for frame in frames:
             yield (frame.filter(suspects) if by_values else frame).select(
