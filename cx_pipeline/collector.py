@@ -8,12 +8,15 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that makes many objects and no cycles."""
+    """For work that makes many objects that stay, such as imports."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # this moves them to the oldest generation, which is seldom walked
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 

@@ -4,8 +4,10 @@ FROM python:3.11-slim
 
 COPY pyproject.toml constraints.txt README.md LICENSE /tmp/project/
 COPY cx_pipeline /tmp/project/cx_pipeline
+ENV CX_CACHE_DIR=/var/cache/cx_pipeline
 RUN pip install --no-cache-dir --constraint /tmp/project/constraints.txt "/tmp/project[cluster,kubernetes]" \
     && rm -r /tmp/project \
+    && python -m cx_pipeline.flatten.kernels.machine_code \
     && useradd --uid 1000 --create-home cx \
     && install --directory --owner cx /opt/dagster
 

@@ -29,6 +29,7 @@ _FIRST_CHUNK_ROWS = 512
 _FETCH_AHEAD_BYTES = 256 << 20
 _FETCH_AHEAD_FILES = 4 * REQUESTS_AT_ONCE
 _OTHERS_TRIED = 3
+_LAST_ASCII = 127
 _FAULTS_OF_THE_MACHINE = errno.errorcode.keys() - {errno.EACCES, errno.EINVAL}  # a bad offset in a footer gives EINVAL
 
 
@@ -162,7 +163,8 @@ def _as_text(columns: pa.RecordBatch) -> pa.RecordBatch:
         try:
             if array.type != pa.string():
                 array = array.cast(pa.binary()).view(pa.string())
-            array.validate(full=True)
+            if np.frombuffer(array.buffers()[2], np.uint8).max(initial=0) > _LAST_ASCII:
+                array.validate(full=True)
         except pa.ArrowNotImplementedError:
             raise pa.ArrowInvalid(f"its column {name} holds {array.type}, not text") from None
         except pa.ArrowInvalid:  # shippers cut events in the middle of a character; the bytes stay readable as \xNN

@@ -8,7 +8,7 @@ import polars as pl
 from cx_pipeline.derived.aggregates import GROUP, measured_table
 from cx_pipeline.derived.daily_summary import daily_summary
 from cx_pipeline.derived.error_patterns import combined_patterns, error_patterns
-from cx_pipeline.derived.field_usage import APPLICATION, OVERFLOW, SCHEMA, UNPARSED, usage_in_parts
+from cx_pipeline.derived.field_usage import APPLICATION, OVERFLOW, SCHEMA, UNPARSED, stored_usage
 from cx_pipeline.derived.growing import GrowingTable
 from cx_pipeline.derived.measures import combined_totals
 from cx_pipeline.derived.rows import TeamRows
@@ -39,9 +39,7 @@ class _ErrorPatterns(GrowingTable):
 
 class _FieldUsage(GrowingTable):
     def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
-        fields = rows.resolver.columns.by_name | UNPARSED
-        batches = map(rows.resolver.originals, rows.row_groups({APPLICATION, OVERFLOW, *fields}))
-        return lazy_frames(lambda: usage_in_parts(batches, fields), SCHEMA)
+        return lazy_frames(lambda: stored_usage(rows), SCHEMA)
 
     def combined(self, results: pl.LazyFrame) -> pl.LazyFrame:
         sums = {name: Measure("sum", name) for name in ("events", "bytes")}

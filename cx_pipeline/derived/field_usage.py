@@ -1,9 +1,12 @@
 """Counts each application's values and bytes, field by field."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import polars as pl
 
+from cx_pipeline.derived.rows import TeamRows
+from cx_pipeline.fields.file_usage import read_usage
 from cx_pipeline.fields.kinds import EMPTY_LIST, ROW, Field, json_kinds, overflow_cells, to_json
 from cx_pipeline.storage.spill import in_parts
 
@@ -15,23 +18,45 @@ UNPARSED = {"raw_data": Field("data", "unparsed")}
 _GROUPS = (APPLICATION, "path", "kind", "column")
 SCHEMA = pl.Schema(dict.fromkeys(_GROUPS, pl.String()) | {"events": pl.Int64(), "bytes": pl.Int64()})
 _FIXED_SIZES = {"long": 8, "double": 8, "boolean": 1}
+_FIXED_SIZE = pl.col("kind").replace_strict(_FIXED_SIZES, default=None, return_dtype=pl.Int64)
 
 
 def field_usage(batches: Iterable[pl.DataFrame], fields: Mapping[str, Field]) -> pl.DataFrame:
     """Each batch has `applicationname`, and whichever of `overflow` and the columns in `fields` it uses."""
-    return pl.concat([SCHEMA.to_frame(), *usage_in_parts(batches, fields)])
+    return pl.concat([SCHEMA.to_frame(), *_summed(_counted(batches, fields))])
 
 
-def usage_in_parts(batches: Iterable[pl.DataFrame], fields: Mapping[str, Field]) -> Iterator[pl.DataFrame]:
+def stored_usage(rows: TeamRows) -> Iterator[pl.DataFrame]:
+    return _summed(counts for key in rows.files for counts in _of_file(replace(rows, files=[key])))
+
+
+def _of_file(file: TeamRows) -> Iterator[pl.DataFrame]:
+    """Most columns were counted when the file was written. Only the others are read."""
+    columns = file.resolver.columns
+    unknown = {name: columns.by_name[name] for name in file.field_columns}
+    if file.source_files is None and (known := read_usage(file.snapshot.footer(file.files[0]))) is not None:
+        fields = [(name, *unknown.pop(name)) for name in known["column"].unique()]
+        known = known.join(
+            pl.DataFrame(fields, dict.fromkeys(["column", "path", "kind"], pl.String), orient="row"), "column"
+        )
+        yield known.with_columns(bytes=(pl.col("events") * _FIXED_SIZE).fill_null(pl.col("bytes"))).select(*SCHEMA)
+    siblings = {name for field in unknown.values() for name in columns.of_path(field.path).values()}
+    batches = map(file.resolver.originals, file.row_groups({APPLICATION, OVERFLOW, *UNPARSED, *siblings}))
+    yield from _counted(batches, unknown | UNPARSED)
+
+
+def _counted(batches: Iterable[pl.DataFrame], fields: Mapping[str, Field]) -> Iterator[pl.DataFrame]:
+    for batch in batches:
+        used = {column.name for column in batch if column.null_count() < len(batch)}
+        if in_columns := {name: fields[name] for name in used & fields.keys()}:
+            yield _in_columns(batch, in_columns)
+        if OVERFLOW in used:
+            yield _in_overflow(batch)
+
+
+def _summed(counts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Where keys are ids, there are as many rows as events."""
-
-    def counts() -> Iterator[pl.DataFrame]:
-        for batch in batches:
-            yield _in_columns(batch, {name: fields[name] for name in batch.columns if name in fields})
-            if OVERFLOW in batch:
-                yield _in_overflow(batch)
-
-    return (part.group_by(_GROUPS).sum().sort(_GROUPS) for part in in_parts(counts(), _GROUPS))
+    return (part.group_by(_GROUPS).sum().sort(_GROUPS) for part in in_parts(counts, _GROUPS))
 
 
 def _size(values: pl.Expr, kind: str) -> pl.Expr:
@@ -67,7 +92,6 @@ def _in_overflow(batch: pl.DataFrame) -> pl.DataFrame:
     cells = cells.with_columns(batch[APPLICATION][cells[ROW]], json_kinds(cells["text"]).replace(EMPTY_LIST, "json"))
     value, kind = pl.col("text"), pl.col("kind")
     text = pl.when(kind == "string").then(value).str.json_decode(pl.String)
-    fixed_size = kind.replace_strict(_FIXED_SIZES, default=None, return_dtype=pl.Int64)
     return cells.group_by(APPLICATION, "path", kind, column=pl.lit(OVERFLOW)).agg(
-        events=pl.len().cast(pl.Int64), bytes=fixed_size.fill_null(_size(text.fill_null(value), "string")).sum()
+        events=pl.len().cast(pl.Int64), bytes=_FIXED_SIZE.fill_null(_size(text.fill_null(value), "string")).sum()
     )

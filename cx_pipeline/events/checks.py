@@ -9,7 +9,6 @@ import polars as pl
 
 from cx_pipeline.events.ledger import EventsLedger, read_ledger
 from cx_pipeline.fields.columns import FieldColumns
-from cx_pipeline.fields.file_tags import held_columns
 from cx_pipeline.flatten.streaming import batches
 from cx_pipeline.hours import Hour, HourRange
 from cx_pipeline.lake.read import Selection, read_table
@@ -43,7 +42,7 @@ def _facts(context: RunContext, hour: Hour, version: int) -> _Facts:
     def read(selection: Selection) -> _Facts:
         ledger = read_ledger(selection.snapshot, hour)
         rows = selection.snapshot.scan(selection.files)
-        columns, held = selection.snapshot.field_columns, _held_columns(selection)
+        columns, held = selection.snapshot.field_columns, selection.field_columns
         twins = {path for paths in _case_twins(columns) for path in paths}
         watched = [name for name in held if not columns.plain_field(name) or columns.by_name[name].path in twins]
         values, by_file, totals = pl.collect_all(
@@ -70,11 +69,6 @@ def _facts(context: RunContext, hour: Hour, version: int) -> _Facts:
         )
 
     return read_table(context.events, HourRange.of(hour), read)
-
-
-def _held_columns(selection: Selection) -> list[str]:
-    held = held_columns(selection.snapshot.log.files[key].tag for key in selection.files)
-    return [name for name, column in selection.snapshot.field_columns.all.items() if held >> column.id & 1]
 
 
 def _case_twins(columns: FieldColumns) -> list[list[str]]:

@@ -39,7 +39,7 @@ from cx_pipeline.storage import Store, StoredFile
 FILE_BYTES = 2 << 30
 """Of decoded values; about 250 MB of Parquet. An hour with more is written in rounds, so the spool stays this small."""
 
-BATCH_BYTES = 24 << 20
+BATCH_BYTES = 16 << 20
 """Of source text. Larger batches spread the cost of each call, and smaller ones stay in cache."""
 
 MOST_FILES = 24
@@ -66,9 +66,9 @@ class _TeamPieces:
     tickets: list[Ticket] = field(default_factory=list)
 
     def parts(self, rows: range) -> list[Part]:
-        places = list(self.packing.parts(rows))
-        pieces = self.spool.get(self.tickets[number] for number, _, _ in places)
-        return [Part(piece, its_rows, targets) for piece, (_, its_rows, targets) in zip(pieces, places, strict=True)]
+        return [
+            self.spool.part(self.tickets[number], which, targets) for number, which, targets in self.packing.parts(rows)
+        ]
 
 
 class WrittenPart(msgspec.Struct, frozen=True):

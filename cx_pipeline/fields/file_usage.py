@@ -14,6 +14,5 @@ def usage_metadata(usage: pl.DataFrame) -> dict[str, str]:
     return {_KEY: base64.b64encode(content.getbuffer()).decode()}
 
 
-def read_usage(metadata: Mapping[bytes, bytes] | None) -> pl.DataFrame | None:
-    content = (metadata or {}).get(_KEY.encode())
-    return pl.read_ipc_stream(base64.b64decode(content)) if content else None
+def read_usage(footer: Mapping[str, str]) -> pl.DataFrame | None:
+    return pl.read_ipc_stream(base64.b64decode(footer[_KEY])) if _KEY in footer else None

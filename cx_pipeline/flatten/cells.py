@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
 
 from cx_pipeline.fields.kinds import ROW
 from cx_pipeline.flatten.kernels.interface import PADDING, USAGE, Bytes, Ints, Records
@@ -39,9 +40,23 @@ class Cells:
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each cell of each row: `row`, `key` and `text`."""
+        return self.frame_of(self._cells(), np.repeat(up_to(len(self.documents)), self.counts()))
+
+    def copy(self) -> "Cells":
+        """With only what its rows use, and sharing no memory with the original."""
+        keys, rows = pa.concat_arrays([self.keys]), len(self.documents)
+        if rows and (np.diff(self.documents) == 1).all():
+            starts = self.starts[self.documents[0] : self.documents[-1] + 2]
+            cells = slice(starts[0], starts[-1])
+            return Cells(keys, self.fields[cells].copy(), padded([self.texts[cells]]), starts - starts[0], up_to(rows))
+        used, documents = np.unique(self.documents, return_inverse=True)
+        once = replace(self, documents=used)
+        texts, starts = padded([self.texts.take(as_indices(taken := once._cells()))]), once.counts().cumsum()
+        return Cells(keys, self.fields[taken], texts, ints(np.append(0, starts)), ints(documents))
+
+    def _cells(self) -> Ints:
         first, counts = self.starts[self.documents], self.counts()
-        cells = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-        return self.frame_of(cells, np.repeat(up_to(len(counts)), counts))
+        return ints(np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum()))
 
     def frame_of(self, cells: Ints, rows: Ints) -> pl.DataFrame:
         keys, texts = self.keys.take(as_indices(self.fields[cells])), self.texts.take(as_indices(cells))
@@ -74,6 +89,11 @@ def padded(chunks: Sequence[pa.StringArray]) -> pa.StringArray:
 def buffers_of(texts: pa.StringArray) -> tuple[Ints, Bytes]:
     _, offsets, data = texts.buffers()
     return np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset), np.frombuffer(data, np.uint8)
+
+
+def allocate(length: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Arrow's allocator hands out pages that were used before. New ones cost as much to get as to fill."""
+    return np.frombuffer(pa.allocate_buffer(length * np.dtype(dtype).itemsize), dtype)
 
 
 def as_arrow(texts: pl.Series) -> pa.StringArray:

@@ -1,6 +1,7 @@
 """JSON text to cells, exactly."""
 
 import secrets
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,9 +12,9 @@ from numpy.typing import NDArray
 
 from cx_pipeline.fields.kinds import EMPTY_LIST, LARGE_LONG
 from cx_pipeline.fields.paths import PLAIN_KEY
-from cx_pipeline.flatten.cells import Cells, as_arrow, buffers_of, padded, up_to
+from cx_pipeline.flatten.cells import Cells, allocate, as_arrow, buffers_of, up_to
 from cx_pipeline.flatten.kernels import interface
-from cx_pipeline.flatten.kernels.interface import KINDS, NODE, PADDING, TOTALS, TREE_IS_FULL, Ints
+from cx_pipeline.flatten.kernels.interface import KINDS, NODE, PADDING, TOTALS, TREE_IS_FULL, Bytes, Ints
 from cx_pipeline.flatten.kernels.machine_code import call
 
 _KIND_NAMES = {
@@ -29,7 +30,7 @@ _KIND_NAMES = {
     interface.BOOLEANS: "list<boolean>",
     interface.EMPTY_LIST: EMPTY_LIST,
 }
-_FIRST_NODES = 4096
+_FIRST_NODES = 16_384
 _SHORTEST_MEMBER = len('"":[')
 
 
@@ -38,28 +39,62 @@ def decode(chunks: Sequence[pa.StringArray], root: str, order: Ints | None = Non
 
     A text that is no strict JSON object is the string at the root itself. A null has no cells.
     """
-    texts = padded([chunk.fill_null("{}") if chunk.null_count else chunk for chunk in chunks])
-    order = up_to(len(texts)) if order is None else order
-    text_offsets, text = buffers_of(texts)
+    text_offsets, text = _joined(chunks)
+    order = up_to(len(text_offsets) - 1) if order is None else order
     most_cells = len(text) // _SHORTEST_MEMBER + len(order)
-    starts, fields, offsets = (_room(length + 1, np.int32) for length in (len(order), most_cells, most_cells))
-    values, tree = _room(len(text) + PADDING, np.uint8), _Tree(_FIRST_NODES, len(text))
-    out = starts, fields, offsets, values
+    fields, offsets = (_scratch.take(name, most_cells + 1, np.int32) for name in ("fields", "offsets"))
+    values, starts = _scratch.take("values", len(text) + PADDING, np.uint8), np.empty(len(order) + 1, np.int32)
+    tree, out = _Tree(_FIRST_NODES, len(text)), (starts, fields, offsets, values)
     while (cells := call("documents.shred", text, text_offsets, order, *tree.arguments, *out)) == TREE_IS_FULL:
         tree = _Tree(4 * len(tree.nodes), len(text))
-    buffers = [None, pa.py_buffer(offsets[: cells + 1]), pa.py_buffer(values[: offsets[cells] + PADDING])]
+    buffers = [None, pa.py_buffer(_copy(offsets[: cells + 1])), pa.py_buffer(_copy(values[: offsets[cells] + PADDING]))]
     cell_texts = pa.Array.from_buffers(pa.string(), cells, buffers)
-    return Cells(tree.field_keys(root), fields[:cells], cell_texts, starts, up_to(len(order)))
+    return Cells(tree.field_keys(root), _copy(fields[:cells]), cell_texts, starts, up_to(len(order)))
+
+
+class _Scratch(threading.local):
+    """Each thread's room for the worst case. Only what is used takes memory, and the next batch finds it in cache."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[str, NDArray[Any]] = {}
+
+    def take(self, name: str, length: int, dtype: type[np.generic]) -> NDArray[Any]:
+        if len(self._arrays.get(name, ())) <= length:
+            self._arrays[name] = np.empty(2 * length + 1, dtype)
+        return self._arrays[name][:length]
+
+
+_scratch = _Scratch()
+
+
+def _joined(chunks: Sequence[pa.StringArray]) -> tuple[Ints, Bytes]:
+    """The offsets and bytes of a padded copy, which the kernel may write to."""
+    parts = [buffers_of(chunk.fill_null("{}") if chunk.null_count else chunk) for chunk in chunks if len(chunk)]
+    ends = np.cumsum([0, *(offsets[-1] - offsets[0] for offsets, _ in parts)])
+    text = _scratch.take("text", ends[-1] + PADDING, np.uint8)
+    for (offsets, data), start, end in zip(parts, ends, ends[1:], strict=False):
+        text[start:end] = data[offsets[0] : offsets[-1]]
+    moved = (offsets[1:] + np.int32(start - offsets[0]) for (offsets, _), start in zip(parts, ends, strict=False))
+    return np.concatenate([up_to(1), *moved]), text
+
+
+def _copy(array: NDArray[Any]) -> NDArray[Any]:
+    copy = allocate(len(array), array.dtype)
+    copy[:] = array
+    return copy
 
 
 class _Tree:
     """The arrays of `kernels.keys.Tree`."""
 
     def __init__(self, nodes: int, text_bytes: int) -> None:
-        self.nodes, self.keys = np.zeros(nodes, NODE), _room(text_bytes + PADDING, np.uint8)
+        self.nodes, self.keys = np.zeros(nodes, NODE), _scratch.take("keys", text_bytes + PADDING, np.uint8)
         self.fields, self.totals = np.zeros(nodes * KINDS, np.int32), np.zeros(1, TOTALS)
         self.totals["nodes"] = 1
-        table, repeats = np.zeros(2 * nodes, np.int32), _room(text_bytes // _SHORTEST_MEMBER, np.int32)
+        table, repeats = (
+            np.zeros(2 * nodes, np.int32),
+            _scratch.take("repeats", text_bytes // _SHORTEST_MEMBER, np.int32),
+        )
         self.arguments = self.nodes, self.keys, table, self.fields, repeats, self.totals, secrets.randbits(60)
 
     def field_keys(self, root: str) -> pa.StringArray:
@@ -77,8 +112,3 @@ class _Tree:
         in_order = used[np.argsort(self.fields[used])].tolist()
         names = [f"{_KIND_NAMES[index % KINDS]}:{path_of(index // KINDS)}" for index in in_order]
         return as_arrow(pl.Series(names, dtype=pl.String))
-
-
-def _room(length: int, dtype: type[np.generic]) -> NDArray[Any]:
-    """For the worst case: only what is used takes memory. Arrow's allocator gives the next batch the same pages."""
-    return np.frombuffer(pa.allocate_buffer(length * np.dtype(dtype).itemsize), dtype)

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from cx_pipeline.concurrency import map_ahead
 from cx_pipeline.errors import FileVanishedError, LakeError
-from cx_pipeline.fields.file_tags import incomplete_paths
+from cx_pipeline.fields.file_tags import held_columns, incomplete_paths
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import HourRange, Period
 from cx_pipeline.lake.errors import explained_engine_errors, with_retries
@@ -40,6 +40,12 @@ class Selection:
         """Addresses fields by path. For a table other than `events`, it knows none."""
         columns, files = self.snapshot.field_columns, self.snapshot.log.files
         return Resolver(columns, incomplete_paths(columns, (files[key].tag for key in self.files)))
+
+    @property
+    def field_columns(self) -> list[str]:
+        """Those that the files hold."""
+        held = held_columns(self.snapshot.log.files[key].tag for key in self.files)
+        return [name for name, column in self.snapshot.field_columns.all.items() if held >> column.id & 1]
 
     @property
     def rows(self) -> pl.LazyFrame:

@@ -259,6 +259,11 @@ class Snapshot:
         """One file, with only the columns that it holds: far cheaper to read whole than a wide table's."""
         return _scan(self.store_of([key]), [key], hive_partitioning=False)
 
+    def footer(self, key: str) -> dict[str, str]:
+        """The key-value pairs that the file's writer left."""
+        store = self.store_of([key])
+        return pl.read_parquet_metadata(store.url_of(key), **store.polars_arguments())
+
     def store_of(self, keys: Sequence[str]) -> Store:
         """Where those files are read most cheaply."""
         return self.table.copies.nearest(

@@ -19,7 +19,6 @@ from cx_pipeline.lake.cleanup import clean_up, missing_files
 from cx_pipeline.lake.errors import ConflictError, with_retries
 from cx_pipeline.lake.table import Table, period_of
 from cx_pipeline.lake.transaction import Transaction
-from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.table_spec import BuildResult, Plan, TableSpec
@@ -39,6 +38,8 @@ def flatten_hour(settings: Settings, hour: PeriodLike, *, force: bool = False) -
 
 def build_hour(settings: Settings, hour: PeriodLike, *, force: bool = False) -> dict[str, BuildResult]:
     """Builds `events` and then every other table, the hour's day included. The results are by table name."""
+    from cx_pipeline.pipeline.tables import downstream_tables  # `flatten_hour` starts sooner without
+
     context, period = RunContext(settings), parse_hour(hour)
     tables: list[TableSpec[Any]] = [EVENTS_TABLE, *downstream_tables(settings)]
     results = _build_or_raise(context, [table for table in tables if not table.daily], period, force)

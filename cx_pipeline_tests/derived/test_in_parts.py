@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 
 from cx_pipeline.derived import quantiles
 from cx_pipeline.events.table import EVENTS_TABLE
+from cx_pipeline.flatten.packing import rows_per_group
 from cx_pipeline.lake import data_files
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.storage import spill
@@ -105,5 +106,5 @@ def test_a_merge_and_repeated_ids_are_found_in_parts(site, small_parts):
 
 def test_large_events_among_many_small_ones_get_small_row_groups():
     small, large = [(100_000, 10 << 20)] * 200, [(1000, 30 << 20)] * 5
-    assert data_files.rows_per_group(small) == 32_768
-    assert 1000 < data_files.rows_per_group(small + large) < 2500
+    assert rows_per_group(small) == 32_768
+    assert 1000 < rows_per_group(small + large) < 2500

@@ -89,7 +89,7 @@ def test_the_archive_is_found_below_a_bucket(any_site, prefix):
 
 
 def test_a_large_hour_goes_through_the_spool_and_splits_by_size(site, monkeypatch):
-    monkeypatch.setattr(write, "BATCHES_BYTES", 100_000)
+    monkeypatch.setattr(write, "BATCH_BYTES", 100_000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 100_000)
     monkeypatch.setattr(write, "FILE_BYTES", 500_000)
     for name in range(40):

@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
-from cx_pipeline.fields.kinds import field_keys
-from cx_pipeline.flatten.envelope import EnvelopeDecoder
+from cx_pipeline.flatten.cells import as_arrow
+from cx_pipeline.flatten.decoder import decode as decode_cells
+from cx_pipeline.flatten.envelope import Envelope, normal_severities
 
 EPOCH = 1_774_687_857  # 2026-03-28T08:50:57Z
 
@@ -19,9 +20,12 @@ def decode(root, *documents):
         texts[:1] * 500,
         [*texts, '{"timestamp":"2026-03-28T08:00:00"}', '{"timestamp":1}', "{}"] * 200,
     ):
-        frame = EnvelopeDecoder(root).decode(pl.Series(batch))
-        rows.append({name: value for name, value in frame.row(0, named=True).items() if value is not None})
-        assert set(rows[-1]) - set(field_keys(frame)) <= set(frame.columns)
+        envelope = Envelope(decode_cells([as_arrow(pl.Series(batch))], root), root)
+        cells = envelope.cells.to_frame().filter(row=0).drop("row").rows()
+        row = {key: text if key.startswith("string") or ":" not in key else json.loads(text) for key, text in cells}
+        if "severity" in row:
+            row["severity"] = normal_severities(envelope.column("severity"))[0]
+        rows.append(row | ({"timestamp": time} if (time := envelope.timestamps[0]) else {}))
     assert rows[0] == rows[1] == rows[2]
     return rows[0]
 
@@ -83,7 +87,7 @@ def test_severities(written, severity):
         ({"category": "b", "Category": "a"}, {"category": "b", "string:labels.Category": "a"}),
         ({"category": None, "Category": ""}, {"category": ""}),
         ({"category": ["a"], "CATEGORY": "b"}, {"category": "b", "list<string>:labels.category": ["a"]}),
-        ({"category": [{}]}, {"json:labels.category": "[{}]"}),
+        ({"category": [{}]}, {"json:labels.category": [{}]}),
         ({"category": {"x": 1}, "region": "eu"}, {"long:labels.category.x": 1, "string:labels.region": "eu"}),
         ("not json", {"string:labels": "not json"}),
     ],

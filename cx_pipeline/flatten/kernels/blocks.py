@@ -71,6 +71,19 @@ def _equal_bytes(_: Any, text: Any, at: Any, other: Any, other_at: Any) -> Any:
     return types.int64(text, types.int64, other, types.int64), generate
 
 
+def _prefetch(_: Any, text: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pointer, number = _pointer(context, builder, text, *values, ir.IntType(8), 1), ir.IntType(32)  # type: ignore[call-arg]
+        signature = ir.FunctionType(ir.VoidType(), [pointer.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [pointer, number(0), number(3), number(1)])  # for reading, to keep, as data
+
+    return types.void(text, types.int64), generate
+
+
+prefetch: Callable[[Bytes, int], None] = intrinsic(_prefetch)
+"""Asks the processor to bring a byte and its neighbours into its cache, and does not wait."""
+
 word: Callable[[Bytes, int], np.uint64] = intrinsic(_word)
 """Eight bytes as one number, the first of them lowest."""
 

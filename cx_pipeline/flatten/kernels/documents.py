@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cx_pipeline.flatten.kernels.blocks import byte, copy_bytes, kernel
+from cx_pipeline.flatten.kernels.blocks import byte, copy_bytes, kernel, prefetch
 from cx_pipeline.flatten.kernels.interface import (
     BOOLEAN,
     BOOLEANS,
@@ -28,6 +28,7 @@ from cx_pipeline.flatten.kernels.keys import COLON, NO_NODE, ROOT, Tree, field_n
 from cx_pipeline.flatten.kernels.scalars import BACKSLASH, INVALID, QUOTE, SPACE, copy_scalar, skip_space
 
 _OPEN_BRACE, _CLOSE_BRACE, _OPEN_BRACKET, _CLOSE_BRACKET, _COMMA = b"{}[],"
+_DOCUMENTS_AHEAD, _CACHE_LINE = 4, 64
 
 
 class _Output(NamedTuple):
@@ -59,6 +60,9 @@ def shred(
     cells = starts[0] = offsets[0] = 0
     for document in range(len(order)):
         start, end = np.int64(text_offsets[order[document]]), np.int64(text_offsets[order[document] + 1])
+        coming = order[min(document + _DOCUMENTS_AHEAD, len(order) - 1)]
+        for at in range(text_offsets[coming], text_offsets[coming + 1], _CACHE_LINE):
+            prefetch(text, at)
         following, text[end] = text[end], 0
         cells = starts[document + 1] = _shred_document(text, start, end, tree, out, cells)  # type: ignore[arg-type]
         text[end] = following

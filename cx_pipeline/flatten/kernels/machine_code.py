@@ -10,6 +10,8 @@ import fcntl
 import hashlib
 import logging
 import os
+import platform
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -64,15 +66,15 @@ def _functions() -> tuple[object, dict[str, Callable[[bytes], int]]]:
     return engine, {name: _C_FUNCTION(engine.get_function_address(name)) for name in SIGNATURES}
 
 
-def cache_folder() -> Path:
+def cache_path() -> Path:
     usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "cx_pipeline"  # noqa: PTH111
-    return Path(os.environ.get("CX_CACHE_DIR") or usual)
+    sources = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+    digest = hashlib.sha256(f"{sys.platform} {platform.machine()} {llvmlite.__version__}".encode() + sources)
+    return Path(os.environ.get("CX_CACHE_DIR") or usual) / f"kernels-{digest.hexdigest()[:20]}"
 
 
 def _cached_code(machine: Any) -> bytes:
-    sources = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
-    digest = hashlib.sha256(f"{machine.triple} {llvmlite.__version__}".encode() + sources).hexdigest()[:20]
-    path = cache_folder() / f"kernels-{digest}"
+    path = cache_path()
     if code := _read(path):
         return code
     try:
