@@ -82,7 +82,8 @@ class Envelope:
 
     def _are_scalars(self, cells: Ints) -> np.ndarray[tuple[int], np.dtype[np.bool]]:
         """The kind `json` has both arrays and integers past 64 bits."""
-        return ~(self._are_of_kind(cells, "json") & pl.Series(self._texts(cells)).str.starts_with("[").to_numpy())
+        is_array = pl.Series(self._texts(cells)).str.starts_with("[").to_numpy().astype(np.bool)
+        return ~(self._are_of_kind(cells, "json") & is_array)
 
     def _by_document(self, values: pl.Series, cells: Ints) -> pl.Series:
         if len(cells) == self._documents:

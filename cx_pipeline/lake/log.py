@@ -11,8 +11,8 @@ import time
 import uuid
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
@@ -26,7 +26,7 @@ import pyarrow.parquet as pq
 from cx_pipeline.concurrency import map_requests
 from cx_pipeline.errors import FileVanishedError, LakeError, StorageError
 from cx_pipeline.lake.errors import ConflictError, explained_engine_errors, with_retries
-from cx_pipeline.storage import Store
+from cx_pipeline.storage import Store, StoredFile
 from cx_pipeline.storage.scratch import scratch_folder
 
 FOLDER = "_delta_log"
@@ -36,6 +36,7 @@ CHECKPOINT_INTERVAL = 10
 _NEWEST_WRITER = 4  # later ones ask more of a commit than its files, such as row ids
 _LAST_CHECKPOINT = "_last_checkpoint"
 _NAME = re.compile(r"(?P<number>\d{20})\.(?:json|checkpoint(?:\.\d{10}\.(?P<parts>\d{10}))?\.parquet)")
+_LARGEST_KEPT = 128 << 10
 _RETENTION_SECONDS = 30 * 86_400  # Delta's default
 _OWN_RETENTION = {"delta.logRetentionDuration", "delta.enableExpiredLogCleanup"}
 _log = logging.getLogger(__name__)
@@ -181,7 +182,7 @@ def read_log(store: Store, known: Log | None = None) -> Log | None:
         listed = _list(store, known.number)
         if max(known.tail) in listed:  # otherwise the table was deleted, or the tail has expired
             with suppress(FileVanishedError):
-                return _fetch(store, {*known.tail, *listed}, known)
+                return _fetch(store, listed, known)
     with suppress(FileVanishedError, msgspec.MsgspecError):
         first = msgspec.json.decode(store.read(_LAST_CHECKPOINT), type=_LastCheckpoint).version
         if log := _fetch(store, _list(store, first)):
@@ -249,8 +250,8 @@ def _number(name: str) -> int:
     return int(name[:20])
 
 
-def _list(store: Store, first: int) -> set[str]:
-    return {file.key for file in store.files(after=f"{first:020}") if _NAME.fullmatch(file.key)}
+def _list(store: Store, first: int) -> dict[str, StoredFile]:
+    return {file.key: file for file in store.files(after=f"{first:020}") if _NAME.fullmatch(file.key)}
 
 
 def _newest_checkpoint(names: Collection[str]) -> list[str]:
@@ -265,8 +266,9 @@ def _newest_checkpoint(names: Collection[str]) -> list[str]:
     return []
 
 
-def _fetch(store: Store, names: Collection[str], known: Log | None = None) -> Log | None:
-    if not names:
+def _fetch(store: Store, listed: Mapping[str, StoredFile], known: Log | None = None) -> Log | None:
+    held = known.tail if known else {}
+    if not (names := {*held, *listed}):
         return None
     if known and _number(max(names)) == known.number:
         return known
@@ -275,9 +277,24 @@ def _fetch(store: Store, names: Collection[str], known: Log | None = None) -> Lo
     commits = [f"{number:020}.json" for number in numbers]
     if missing := next((name for name in commits if name not in names), None):
         raise FileVanishedError(f"{store.url_of(missing)} is missing. Restore it, or delete the table and run again.")
-    held = known.tail if known else {}
 
     def fetch(name: str) -> tuple[str, _LogFile]:
-        return name, held.get(name) or _LogFile(store.url_of(name), store.read(name))
+        if name in held:
+            return name, held[name]
+        file = _Listed(store.url_of(name), listed[name], store)
+        return name, _LogFile(file.url, read_listed(file) if file.file.size <= _LARGEST_KEPT else store.read(name))
 
     return Log(dict(map_requests(fetch, [*checkpoint, *commits])))
+
+
+@dataclass(frozen=True)
+class _Listed:
+    url: str
+    file: StoredFile
+    store: Store = field(compare=False)
+
+
+@lru_cache(maxsize=256)
+def read_listed(listed: _Listed) -> bytes:
+    """A command plans with the logs, and its runs then open them again."""
+    return listed.store.read(listed.file.key)

@@ -1,7 +1,7 @@
 """Some files of a table, read as users see them."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -104,7 +104,7 @@ def _source(snapshot: Snapshot, key: str, is_wanted: Callable[[str], bool]) -> _
     store, (folder, _, name) = snapshot.store_of([key]), key.rpartition("/")
     with suppress(FileVanishedError):
         if not isinstance(store, LocalStore) and key in snapshot.log.files and snapshot.size(key) <= LARGEST_DOWNLOAD:
-            return pa.BufferReader(store.read(key))
+            return nullcontext(pa.BufferReader(store.read(key)))
         if file := next(store.files(folder, starting=name), None):
             return local_columns(store, file, lambda leaf: is_wanted(_column_of(leaf)))
     raise FileVanishedError(f"{store.url_of(key)} is gone. If it stays so, rebuild its hour with `run --force`.")

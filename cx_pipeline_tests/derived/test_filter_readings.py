@@ -7,8 +7,8 @@ import re
 import pytest
 
 from cx_pipeline.derived.computed import filtered
+from cx_pipeline.derived.rows import TeamRows
 from cx_pipeline.hours import HourRange
-from cx_pipeline.lake.read import select
 from cx_pipeline.run_context import RunContext
 from cx_pipeline_tests.support.archives import event
 
@@ -24,7 +24,7 @@ def passing(site):
     ]
     site.put("a", list(map(event, payloads)))
     site.flatten()
-    events = select(RunContext(site.settings).events, HourRange())
+    events = TeamRows(stored := RunContext(site.settings).events.snapshot, stored.files(HourRange()))
     return lambda condition: filtered(events, condition, "test").collect()["source_row"].sort().to_list()
 
 
@@ -72,7 +72,7 @@ def test_no_event_fails_a_filter_and_severities_have_ranks(site):
         ],
     )
     site.flatten()
-    events = select(RunContext(site.settings).events, HourRange())
+    events = TeamRows(stored := RunContext(site.settings).events.snapshot, stored.files(HourRange()))
     for condition, rows in {
         "CAST(data.s AS INT) >= 500": [0],
         "data.s = (500)": [0],
@@ -108,7 +108,7 @@ def test_comparisons_agree_with_python_wherever_values_are_stored(site):
     site.configure("[fields]\nmaps = ['data.m']")
     site.put("a", [event({"a": a, "m": {"b": b}}) for a, b in pairs])
     site.flatten()
-    events = select(RunContext(site.settings).events, HourRange())
+    events = TeamRows(stored := RunContext(site.settings).events.snapshot, stored.files(HourRange()))
 
     def number(value):
         if isinstance(value, str) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", value):

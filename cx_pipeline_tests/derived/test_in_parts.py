@@ -9,8 +9,7 @@ from polars.testing import assert_frame_equal
 
 from cx_pipeline.derived import quantiles
 from cx_pipeline.events.table import EVENTS_TABLE
-from cx_pipeline.flatten.packing import rows_per_group
-from cx_pipeline.lake import data_files
+from cx_pipeline.flatten import packing
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.storage import spill
 from cx_pipeline_tests.support.archives import event, numbered
@@ -31,7 +30,7 @@ worst = "max(severity)"
 def small_parts(monkeypatch):
     monkeypatch.setattr(spill, "PART_BYTES", 1500)
     monkeypatch.setattr(spill, "_BUCKETS", 4)
-    monkeypatch.setattr(data_files, "_ROW_GROUP_ROWS", 70)
+    monkeypatch.setattr(packing, "_ROW_GROUP_ROWS", 70)
 
 
 def test_parts_are_small_and_never_divide_a_key(small_parts):
@@ -106,5 +105,5 @@ def test_a_merge_and_repeated_ids_are_found_in_parts(site, small_parts):
 
 def test_large_events_among_many_small_ones_get_small_row_groups():
     small, large = [(100_000, 10 << 20)] * 200, [(1000, 30 << 20)] * 5
-    assert rows_per_group(small) == 32_768
-    assert 1000 < rows_per_group(small + large) < 2500
+    assert packing.rows_per_group(small) == 32_768
+    assert 1000 < packing.rows_per_group(small + large) < 2500

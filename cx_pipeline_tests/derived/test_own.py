@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 from cx_pipeline.derived.computed import filtered
+from cx_pipeline.derived.rows import TeamRows
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.hours import HourRange
-from cx_pipeline.lake.read import select
 from cx_pipeline.run_context import RunContext
 from cx_pipeline_tests.support.archives import HOUR, event
 
@@ -25,7 +25,7 @@ def test_a_filter_reads_a_path_as_what_it_is_compared_with(site):
     payloads = [{"s": 200, "ok": True}, {"s": 503, "m": {"a b": 7}}, {"s": "timeout", "ok": False}, {"s": "data.s"}]
     site.put("a", [event(payload) for payload in payloads])
     site.flatten()
-    events = select(RunContext(site.settings).events, HourRange())
+    events = TeamRows(stored := RunContext(site.settings).events.snapshot, stored.files(HourRange()))
     for condition, rows in {
         "data.s >= 500 OR data.s = 'timeout'": [1, 2],
         "500 < data.s": [1],

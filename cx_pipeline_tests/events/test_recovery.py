@@ -35,17 +35,17 @@ def assert_recovers(site):
 
 
 KILLED_BUILD = """
-import os, pkgutil, signal, sys
+import itertools, os, pkgutil, signal, sys
 import cx_pipeline as cx
 
 owner, name, when, nth = sys.argv[1:]
-owner, calls = pkgutil.resolve_name(owner), []
+owner, calls = pkgutil.resolve_name(owner), itertools.count(1)
 original = getattr(owner, name)
 
 def deadly(*arguments, **options):
-    calls.append(1)
-    result = None if when == "before" and len(calls) == int(nth) else original(*arguments, **options)
-    if len(calls) == int(nth):
+    is_last = next(calls) == int(nth)
+    result = None if when == "before" and is_last else original(*arguments, **options)
+    if is_last:
         os.kill(os.getpid(), signal.SIGKILL)
     return result
 

@@ -55,7 +55,7 @@ def test_counts_in_the_footer_are_those_of_the_rows(site, monkeypatch):
             [event(json.dumps({"s": "é", "n": n, "id": 2**60, "l": ['"\n'], name: []})) for n in (1, "2", 0.5)],
         )
         site.flatten()
-    site.build()
+    site.build(force=True)
     from_footers = site.read("field_usage")
     monkeypatch.setattr(field_usage, "read_usage", lambda _: None)
     site.build(force=True)

@@ -5,12 +5,14 @@ import pytest
 
 from cx_pipeline.defs import build_definitions
 from cx_pipeline.hours import Hour, parse_hour
+from cx_pipeline.lake import log
 from cx_pipeline_tests.support.archives import HOUR, event, numbered
 from cx_pipeline_tests.support.proxy import Fault
 from cx_pipeline_tests.support.runs import materializations, run_range, tick
 
 
 def requests_of(proxy, work):
+    log.read_listed.cache_clear()  # as in a new process
     proxy.requests.clear()
     work()
     return len(proxy.requests)

@@ -36,7 +36,7 @@ from cx_pipeline.run_context import RunContext
 
 def build_range(first, last, force=False):
     context = RunContext(cx.load_settings())
-    tables = [build.EVENTS_TABLE, *(table for table in build.downstream_tables(context.settings) if not table.daily)]
+    tables = [build.EVENTS_TABLE, *(table for table in downstream_tables(context.settings) if not table.daily)]
     for _, outcomes in build.build_periods(context, tables, list(map(parse_hour, {HOURS}[first:last])), force):
         assert not [one for one in outcomes.values() if isinstance(one, Exception)], outcomes
 """

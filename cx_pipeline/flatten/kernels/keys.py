@@ -76,7 +76,7 @@ def _note_repeat(tree: Tree, parent: int, node: int, at: int) -> None:
 def _look_up(text: Bytes, at: int, tree: Tree, parent: int) -> tuple[int, int]:
     """The key is copied behind the known ones, where it stays if it is new. That also gives it one spelling."""
     totals = tree.totals[0]
-    start = np.int64(totals.key_bytes)
+    start: int = np.int64(totals.key_bytes)  # type: ignore[assignment]
     at, end = copy_string(text, at, tree.keys, start, True)
     if at == INVALID or is_full(tree):
         return INVALID, NO_NODE

@@ -44,10 +44,15 @@ def call(name: str, *arguments: NDArray[Any] | int) -> int:
     if os.environ.get("NUMBA_BOUNDSCHECK") == "1":  # only Numba can raise the IndexError
         from cx_pipeline.flatten.kernels.compiler import kernel_named
 
-        return kernel_named(name)(*arguments)
+        return kernel_named(name)(*(one if isinstance(one, int) else _as_c_sees_it(one) for one in arguments))
     with _loading:
         function = _functions()[1][name]
     return function(np.array(pairs, np.int64).tobytes())
+
+
+def _as_c_sees_it(array: NDArray[Any]) -> NDArray[Any]:
+    """Flat, and writable."""
+    return np.frombuffer((ctypes.c_char * array.nbytes).from_address(array.ctypes.data), array.dtype)
 
 
 @cache
