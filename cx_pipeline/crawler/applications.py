@@ -14,7 +14,7 @@ from cx_pipeline.errors import FileVanishedError, UnreadableFileError
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.kinds import EMPTY_LIST, ROW, Field
 from cx_pipeline.flatten.field_counts import FieldCounts
-from cx_pipeline.flatten.pieces import APPLICATION, Piece, decode_batch
+from cx_pipeline.flatten.pieces import Piece, decode_batch
 from cx_pipeline.settings.classifiers import RAW_DATA
 from cx_pipeline.settings.fields import FieldSettings
 from cx_pipeline.storage import Store, StoredFile
@@ -82,7 +82,8 @@ class _ApplicationSample:
         usage, applications = piece.usage(), piece.application_of_rows()
         self._field_counts.add(usage, len(piece))
         self._events.update(applications)
-        self._unparsed.update(dict(usage.filter(key=RAW_DATA).select(APPLICATION, "values").iter_rows()))
+        for group, field, values in usage.records[["group", "field", "values"]].tolist():
+            self._unparsed[usage.applications[group]] += values if usage.keys[field] == RAW_DATA else 0
         is_text = pl.col("key").str.starts_with("string:") | (pl.col("key") == RAW_DATA)
         for cells in piece.cells:
             lines = cells.to_frame().filter(is_text, pl.col("text").str.contains(_LIKE_A_LOG_LINE))

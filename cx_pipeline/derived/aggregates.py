@@ -36,8 +36,12 @@ class MeasuredTable(GrowingTable):
             for name, measure in self.settings.parsed_measures.items()
         )
 
+    @property
+    def groups(self) -> list[str]:
+        return [name for name, _ in self.settings.groups]
+
     def combined(self, results: pl.LazyFrame) -> pl.LazyFrame:
-        return combined_totals(results, [name for name, _ in self.settings.groups], self.settings.parsed_measures)
+        return combined_totals(results, self.groups, self.settings.parsed_measures)
 
 
 def measured_table(settings: AggregateSettings, description: str = "", checks: Sequence[Check] = ()) -> MeasuredTable:

@@ -7,8 +7,8 @@ import polars as pl
 
 from cx_pipeline.derived.aggregates import GROUP, measured_table
 from cx_pipeline.derived.daily_summary import daily_summary
-from cx_pipeline.derived.error_patterns import combined_patterns, error_patterns
-from cx_pipeline.derived.field_usage import APPLICATION, OVERFLOW, SCHEMA, UNPARSED, stored_usage
+from cx_pipeline.derived.error_patterns import PATTERN_GROUPS, combined_patterns, error_patterns
+from cx_pipeline.derived.field_usage import APPLICATION, OVERFLOW, SCHEMA, UNPARSED, USAGE_GROUPS, stored_usage
 from cx_pipeline.derived.growing import GrowingTable
 from cx_pipeline.derived.measures import combined_totals
 from cx_pipeline.derived.rows import TeamRows
@@ -29,6 +29,7 @@ FIELD_USAGE = "field_usage"
 @dataclass(frozen=True, kw_only=True)
 class _ErrorPatterns(GrowingTable):
     message_fields: Sequence[str]
+    groups = PATTERN_GROUPS
 
     def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
         return error_patterns(rows.rows, rows.resolver, self.message_fields)
@@ -38,12 +39,14 @@ class _ErrorPatterns(GrowingTable):
 
 
 class _FieldUsage(GrowingTable):
+    groups = USAGE_GROUPS
+
     def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
         return lazy_frames(lambda: stored_usage(rows), SCHEMA)
 
     def combined(self, results: pl.LazyFrame) -> pl.LazyFrame:
         sums = {name: Measure("sum", name) for name in ("events", "bytes")}
-        return combined_totals(results, [name for name in SCHEMA if name not in sums], sums)
+        return combined_totals(results, self.groups, sums)
 
 
 class _DailySummary(DerivedTable):

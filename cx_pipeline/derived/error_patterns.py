@@ -23,7 +23,7 @@ _VALUE = r"""(?:
 _VALUES = rf"(?ix-u) (?:\B-)? {_VALUE} (?: (?:[-+.,:]|::) {_VALUE} )*"
 _LONGEST_EXAMPLE = 2000
 _LONGEST_TEMPLATE = 300
-_GROUPS = ("applicationname", "severity", "template")
+PATTERN_GROUPS = ("applicationname", "severity", "template")
 _IDENTITY = ("logid", "source_file", "source_row")
 
 
@@ -49,7 +49,7 @@ def error_patterns(events: pl.LazyFrame, resolver: Resolver, message_fields: Seq
 
 def combined_patterns(rows: pl.LazyFrame) -> pl.LazyFrame:
     def patterns() -> Iterator[pl.DataFrame]:
-        return (_merged(part).sort(_GROUPS) for part in in_parts(map(_merged, batches(rows)), _GROUPS))
+        return (_merged(part).sort(PATTERN_GROUPS) for part in in_parts(map(_merged, batches(rows)), PATTERN_GROUPS))
 
     return lazy_frames(patterns, rows.collect_schema())
 
@@ -58,6 +58,6 @@ def _merged(patterns: pl.DataFrame) -> pl.DataFrame:
     """One row for each group, with its earliest example."""
     return (
         patterns.sort("first_seen", "example_source_file", "example_source_row", nulls_last=True)
-        .group_by(_GROUPS)
+        .group_by(PATTERN_GROUPS)
         .agg(pl.sum("events"), pl.min("first_seen"), pl.max("last_seen"), pl.first("^example.*$"))
     )

@@ -15,8 +15,8 @@ OVERFLOW = "overflow"
 UNPARSED = {"raw_data": Field("data", "unparsed")}
 """A payload that is no JSON object counts as one value."""
 
-_GROUPS = (APPLICATION, "path", "kind", "column")
-SCHEMA = pl.Schema(dict.fromkeys(_GROUPS, pl.String()) | {"events": pl.Int64(), "bytes": pl.Int64()})
+USAGE_GROUPS = (APPLICATION, "path", "kind", "column")
+SCHEMA = pl.Schema(dict.fromkeys(USAGE_GROUPS, pl.String()) | {"events": pl.Int64(), "bytes": pl.Int64()})
 _FIXED_SIZES = {"long": 8, "double": 8, "boolean": 1}
 _FIXED_SIZE = pl.col("kind").replace_strict(_FIXED_SIZES, default=None, return_dtype=pl.Int64)
 
@@ -56,7 +56,7 @@ def _counted(batches: Iterable[pl.DataFrame], fields: Mapping[str, Field]) -> It
 
 def _summed(counts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Where keys are ids, there are as many rows as events."""
-    return (part.group_by(_GROUPS).sum().sort(_GROUPS) for part in in_parts(counts, _GROUPS))
+    return (part.group_by(USAGE_GROUPS).sum().sort(USAGE_GROUPS) for part in in_parts(counts, USAGE_GROUPS))
 
 
 def _size(values: pl.Expr, kind: str) -> pl.Expr:

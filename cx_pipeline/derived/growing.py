@@ -1,7 +1,7 @@
 """Tables that take in a late file without computing the rest of the hour again."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,6 +19,9 @@ from cx_pipeline.lake.transaction import Update
 from cx_pipeline.lake.versions import files_mark
 from cx_pipeline.run_context import RunContext
 
+_FEW_BYTES = 8 << 20
+_MANY_BYTES = 256 << 10
+
 
 class _UpstreamLedger(msgspec.Struct):
     """What the ledgers of `events` and of a classifier have in common."""
@@ -32,9 +35,14 @@ class GrowingTable(DerivedTable):
     def adds_up(self, schema: Mapping[str, pl.DataType]) -> bool:
         return True
 
-    def combined(self, results: pl.LazyFrame) -> pl.LazyFrame | None:
-        """Makes one result of several of `transform`. None if their rows stand side by side as they are."""
+    @property
+    def groups(self) -> Sequence[str] | None:
+        """The columns that tell its rows apart. None if the rows of several results stand side by side as they are."""
         return None
+
+    def combined(self, results: pl.LazyFrame) -> pl.LazyFrame:
+        """Makes one result of several of `transform`."""
+        return results
 
     def write(self, context: RunContext, plan: Inputs) -> Update | None:
         with suppress(FileVanishedError, LakeError):  # what is lost or damaged is made again with all the rest
@@ -70,8 +78,11 @@ class GrowingTable(DerivedTable):
             for team in sorted(set(map(team_of, gain.data_files))):
                 old, upstream = ([key for key in keys if team_of(key) == team] for keys in (stored, gain.data_files))
                 gained = self.transform(TeamRows(plan.upstream, upstream, gain.source_files), plan)
-                if (combined := self.combined(pl.concat([own.scan(old).select(columns), gained]))) is not None:
-                    write(team, combined, old)
+                if self.groups is not None:
+                    is_few = (
+                        sum(map(plan.upstream.size, upstream)) < _FEW_BYTES and sum(map(own.size, old)) > _MANY_BYTES
+                    )
+                    write(team, self._joined(own.scan(old).select(columns), gained, is_few), old)
                     is_appended = False
                     continue
                 added += write(team, gained, [])
@@ -81,6 +92,15 @@ class GrowingTable(DerivedTable):
         own_gain = Gain(files_mark(stored), gain.source_files, added)
         growth = ledger.growth.after(own_gain, replaced, held) if is_appended else Growth(files_mark(held))
         return self._update(plan, writer, list(replaced), rows, growth)
+
+    def _joined(self, old: pl.LazyFrame, gained: pl.LazyFrame, is_few: bool) -> pl.LazyFrame:
+        """When a few rows join many, the groups that they do not touch are only copied."""
+        if not is_few or not self.groups:
+            return self.combined(pl.concat([old, gained]))
+        gained, group = gained.collect().lazy(), pl.struct(self.groups).hash()
+        is_touched = group.is_in(gained.select(group).collect().to_series().implode())
+        touched = old.filter(is_touched).collect(engine="streaming").lazy()
+        return pl.concat([old.filter(~is_touched), self.combined(pl.concat([touched, gained]))])
 
 
 def _upstream_gain(plan: Inputs, ledger: DownstreamLedger) -> Gain | None:

@@ -18,6 +18,7 @@ from cx_pipeline.storage.local import explained_os_errors
 
 MEMORY_BYTES = 256 << 20
 
+_LARGE_BYTES = 768 << 20
 _ALIGNMENT = 64
 
 
@@ -25,9 +26,6 @@ class _Stored(NamedTuple):
     pickled: bytes
     spans: list[slice]
     """Where its arrays are in the file."""
-
-
-Ticket = Piece | _Stored
 
 
 class Spool(ExitStack):
@@ -38,24 +36,31 @@ class Spool(ExitStack):
         # Arrow would keep what decoding has freed, and the later tables cannot use it: Polars allocates for itself.
         self.callback(pa.default_memory_pool().release_unused)
         self._lock = threading.Lock()
+        self._pieces: list[Piece | _Stored] = []
+        self.callback(lambda: self._pieces.clear())
         self.size = 0
 
-    def put(self, piece: Piece) -> Ticket:
+    def put(self, piece: Piece) -> int:
+        """Returns the piece's number."""
+        with self._lock, explained_os_errors("write to", tempfile.gettempdir()):
+            self.size += piece.size
+            self._pieces.append(piece if self.size <= MEMORY_BYTES else self._stored(piece))
+            if self.size > _LARGE_BYTES:  # keeping a small share in memory saves little time
+                self._pieces = [self._stored(one) if isinstance(one, Piece) else one for one in self._pieces]
+            return len(self._pieces) - 1
+
+    def part(self, number: int, rows: slice, targets: Ints) -> Part:
+        """Rows in the file are copied out, since a mapping would keep far more than their pages in memory."""
+        if isinstance(held := self._pieces[number], Piece):
+            return Part.of(held, rows, targets)
+        mapped = memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
+        piece = pickle.loads(held.pickled, buffers=[mapped[span] for span in held.spans])
+        return Part.of(piece, rows, targets).copy()
+
+    def _stored(self, piece: Piece) -> _Stored:
         buffers: list[pickle.PickleBuffer] = []
         pickled = pickle.dumps(piece, protocol=5, buffer_callback=buffers.append)
-        with self._lock, explained_os_errors("write to", tempfile.gettempdir()):
-            self.size += len(pickled) + sum(len(buffer.raw()) for buffer in buffers)
-            if self.size <= MEMORY_BYTES:
-                return piece
-            return _Stored(pickled, [self._append(buffer.raw()) for buffer in buffers])
-
-    def part(self, ticket: Ticket, rows: slice, targets: Ints) -> Part:
-        """Rows in the file are copied out, since a mapping would keep far more than their pages in memory."""
-        if isinstance(ticket, Piece):
-            return Part.of(ticket, rows, targets)
-        mapped = memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
-        piece = pickle.loads(ticket.pickled, buffers=[mapped[span] for span in ticket.spans])
-        return Part.of(piece, rows, targets).copy()
+        return _Stored(pickled, [self._append(buffer.raw()) for buffer in buffers])
 
     def _append(self, content: memoryview) -> slice:
         start = self._file.seek(-self._file.tell() % _ALIGNMENT, os.SEEK_CUR)

@@ -14,16 +14,17 @@ from cx_pipeline.concurrency import map_ahead
 from cx_pipeline.errors import FileVanishedError
 from cx_pipeline.events.history import promote_hash, table_columns
 from cx_pipeline.events.plan import HourPlan
-from cx_pipeline.events.spool import Spool, Ticket
+from cx_pipeline.events.spool import Spool
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.file_tags import FileTag, column_bits, overflow_hashes, text_hash
 from cx_pipeline.fields.file_usage import usage_metadata
 from cx_pipeline.fields.kinds import Field
 from cx_pipeline.flatten.column_budget import add_columns
 from cx_pipeline.flatten.field_counts import FieldCounts
+from cx_pipeline.flatten.kernels.interface import Ints
 from cx_pipeline.flatten.layout import Layout
-from cx_pipeline.flatten.packing import PackedFile, Packing, application_runs
-from cx_pipeline.flatten.pieces import Piece, decode_batch
+from cx_pipeline.flatten.packing import PackedFile, Packing
+from cx_pipeline.flatten.pieces import Piece, Usage, decode_batch
 from cx_pipeline.flatten.row_groups import Part
 from cx_pipeline.flatten.stored import stored_piece
 from cx_pipeline.flatten.streaming import lazy_frames
@@ -53,9 +54,11 @@ Input = TypeVar("Input")
 
 class _Decoded(NamedTuple):
     team: str
-    ticket: Ticket
-    runs: pl.DataFrame
-    usage: pl.DataFrame
+    number: int
+    """In the spool."""
+    ends: Ints
+    usage: Usage
+    is_wanted: list[bool]
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,10 @@ class _TeamPieces:
     team: str
     spool: Spool
     packing: Packing = field(default_factory=Packing)
-    tickets: list[Ticket] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)
 
     def parts(self, rows: range) -> list[Part]:
-        return [
-            self.spool.part(self.tickets[number], which, targets) for number, which, targets in self.packing.parts(rows)
-        ]
+        return [self.spool.part(self.numbers[nth], which, targets) for nth, which, targets in self.packing.parts(rows)]
 
 
 class WrittenPart(msgspec.Struct, frozen=True):
@@ -143,10 +144,10 @@ class EventsWriter:
 
             teams: dict[str, _TeamPieces] = {}
             threads = min(pl.thread_pool_size(), _MOST_THREADS)
-            for team, ticket, runs, usage in filter(None, map_ahead(decode, until_full(spool), threads)):
+            for team, number, ends, usage, is_wanted in filter(None, map_ahead(decode, until_full(spool), threads)):
                 pieces = teams.setdefault(team, _TeamPieces(team, spool))
-                pieces.tickets.append(ticket)
-                pieces.packing.add(runs, usage)
+                pieces.numbers.append(number)
+                pieces.packing.add(ends, usage, is_wanted)
             return self._write_files(teams.values()) if teams else 0
 
         while not is_done:
@@ -156,9 +157,7 @@ class EventsWriter:
 
     def _keep(self, team: str, piece: Piece, spool: Spool) -> _Decoded:
         usage = piece.usage()
-        return _Decoded(
-            team, spool.put(piece), application_runs(piece, usage), self._field_counts.add(usage, len(piece))
-        )
+        return _Decoded(team, spool.put(piece), piece.ends, usage, self._field_counts.add(usage, len(piece)))
 
     def _write_files(self, teams: Iterable[_TeamPieces]) -> int:
         if self._target is None:

@@ -40,23 +40,23 @@ class Cells:
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each cell of each row: `row`, `key` and `text`."""
-        return self.frame_of(self._cells(), np.repeat(up_to(len(self.documents)), self.counts()))
+        first, counts = self.starts[self.documents], self.counts()
+        cells = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        return self.frame_of(cells, np.repeat(up_to(len(counts)), counts))
 
     def copy(self) -> "Cells":
         """With only what its rows use, and sharing no memory with the original."""
-        keys, rows = pa.concat_arrays([self.keys]), len(self.documents)
-        if rows and (np.diff(self.documents) == 1).all():
-            starts = self.starts[self.documents[0] : self.documents[-1] + 2]
-            cells = slice(starts[0], starts[-1])
-            return Cells(keys, self.fields[cells].copy(), padded([self.texts[cells]]), starts - starts[0], up_to(rows))
-        used, documents = np.unique(self.documents, return_inverse=True)
-        once = replace(self, documents=used)
-        texts, starts = padded([self.texts.take(as_indices(taken := once._cells()))]), once.counts().cumsum()
-        return Cells(keys, self.fields[taken], texts, ints(np.append(0, starts)), ints(documents))
-
-    def _cells(self) -> Ints:
-        first, counts = self.starts[self.documents], self.counts()
-        return ints(np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum()))
+        offsets, values = buffers_of(self.texts)
+        firsts, ends = self.starts.take(self.documents), self.starts[1:].take(self.documents)
+        cells = min((ends - firsts).sum(), len(self.fields))
+        size = min((offsets.take(ends) - offsets.take(firsts)).sum(), len(values))
+        new_numbers, starts = np.full(len(self.starts), -1, np.int32), np.empty(len(self.documents) + 1, np.int32)
+        new = allocate(cells, np.int32), allocate(cells + 1, np.int32), allocate(size + PADDING, np.uint8)
+        taken = call(
+            "columns.take", self.documents, self.starts, self.fields, offsets, values, new_numbers, starts, *new
+        )
+        texts, keys = texts_of(new[1][: starts[taken] + 1], new[2]), pa.concat_arrays([self.keys])
+        return Cells(keys, new[0][: starts[taken]], texts, starts[: taken + 1], new_numbers[self.documents])
 
     def frame_of(self, cells: Ints, rows: Ints) -> pl.DataFrame:
         keys, texts = self.keys.take(as_indices(self.fields[cells])), self.texts.take(as_indices(cells))
@@ -67,7 +67,7 @@ class Cells:
 
     def counts(self) -> Ints:
         """Of each row's cells."""
-        return self.starts[self.documents + 1] - self.starts[self.documents]
+        return self.starts[1:].take(self.documents) - self.starts.take(self.documents)
 
     def documents_of(self, cells: Ints) -> Ints:
         return np.repeat(up_to(len(self.starts) - 1), np.diff(self.starts))[cells]
@@ -89,6 +89,10 @@ def padded(chunks: Sequence[pa.StringArray]) -> pa.StringArray:
 def buffers_of(texts: pa.StringArray) -> tuple[Ints, Bytes]:
     _, offsets, data = texts.buffers()
     return np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset), np.frombuffer(data, np.uint8)
+
+
+def texts_of(offsets: Ints, values: Bytes) -> pa.StringArray:
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(values)])
 
 
 def allocate(length: int, dtype: DTypeLike) -> NDArray[Any]:

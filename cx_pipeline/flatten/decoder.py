@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cx_pipeline.fields.kinds import EMPTY_LIST, LARGE_LONG
 from cx_pipeline.fields.paths import PLAIN_KEY
-from cx_pipeline.flatten.cells import Cells, allocate, as_arrow, buffers_of, up_to
+from cx_pipeline.flatten.cells import Cells, allocate, as_arrow, buffers_of, texts_of, up_to
 from cx_pipeline.flatten.kernels import interface
 from cx_pipeline.flatten.kernels.interface import KINDS, NODE, PADDING, TOTALS, TREE_IS_FULL, Bytes, Ints
 from cx_pipeline.flatten.kernels.machine_code import call
@@ -47,8 +47,7 @@ def decode(chunks: Sequence[pa.StringArray], root: str, order: Ints | None = Non
     tree, out = _Tree(_FIRST_NODES, len(text)), (starts, fields, offsets, values)
     while (cells := call("documents.shred", text, text_offsets, order, *tree.arguments, *out)) == TREE_IS_FULL:
         tree = _Tree(4 * len(tree.nodes), len(text))
-    buffers = [None, pa.py_buffer(_copy(offsets[: cells + 1])), pa.py_buffer(_copy(values[: offsets[cells] + PADDING]))]
-    cell_texts = pa.Array.from_buffers(pa.string(), cells, buffers)
+    cell_texts = texts_of(_copy(offsets[: cells + 1]), _copy(values[: offsets[cells] + PADDING]))
     return Cells(tree.field_keys(root), _copy(fields[:cells]), cell_texts, starts, up_to(len(order)))
 
 

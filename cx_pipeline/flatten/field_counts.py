@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import polars as pl
+import numpy as np
 
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.id_keys import object_above_id, objects_keyed_by_ids, one_off_keys
 from cx_pipeline.fields.kinds import LARGE_LONG, Field
 from cx_pipeline.fields.paths import ROOTS, is_within, parse_path
-from cx_pipeline.flatten.pieces import APPLICATION
+from cx_pipeline.flatten.pieces import Usage
 from cx_pipeline.settings.fields import FieldSettings
 
 SHARED = "\0many applications"
@@ -59,12 +59,10 @@ class FieldCounts:
         self.large_longs: set[str] = set()
         """Paths with a whole number that a double cannot hold."""
 
-    def add(self, usage: pl.DataFrame, events: int) -> pl.DataFrame:
-        """Takes a piece's `usage`, and returns that of the fields which may have a column."""
-        fields = usage.filter(usage["key"].str.contains(":", literal=True))
-        large_longs = set(fields["key"].filter(fields["key"].str.starts_with(LARGE_LONG)))
-        as_longs = fields.with_columns(fields["key"].str.replace(f"^{LARGE_LONG}:", "long:")) if large_longs else fields
-        counts = list(self._with_shared_merged(as_longs))
+    def add(self, usage: Usage, events: int) -> list[bool]:
+        """Takes a piece's usage, and returns for each of its keys whether that is a field which may have a column."""
+        large_longs = [key for key in usage.keys if key.startswith(LARGE_LONG)]
+        counts = list(self._with_shared_merged(usage))
         with self._lock:
             for application, key, values, row in counts:
                 usages = self._usages[application]
@@ -80,8 +78,7 @@ class FieldCounts:
             if self._entries > self._next_id_check:
                 self._drop_id_keyed()
                 self._next_id_check = self._entries * 2 + _FIRST_ID_CHECK
-            wanted = {*large_longs, *(key for _, key, _, _ in counts)} & self._wanted
-        return fields.filter(pl.col("key").is_in(list(wanted)))
+            return [key in self._wanted for key in usage.keys]
 
     def by_application(self) -> dict[str | None, dict[Field, int]]:
         """The number of values of each field, in the order first seen."""
@@ -114,12 +111,19 @@ class FieldCounts:
         parents += filter(None, [object_above_id(path)])
         return min((parent for parent in parents if parent not in ROOTS), key=len, default=None)
 
-    def _with_shared_merged(self, usage: pl.DataFrame) -> Iterator[_Count]:
-        if usage[APPLICATION].n_unique() > self._most_owners:
-            owner = pl.when(pl.len().over("key") > self._most_owners).then(pl.lit(SHARED)).otherwise(APPLICATION)
-            merged = usage.group_by(owner.alias(APPLICATION), "key", maintain_order=True)
-            usage = merged.agg(pl.sum("values"), pl.min("first_row"))
-        return usage[[APPLICATION, "key", "values", "first_row"]].iter_rows()
+    def _with_shared_merged(self, usage: Usage) -> Iterator[_Count]:
+        fields, records = usage.records["field"], usage.records[["group", "field", "values", "first_row"]]
+        is_shared = np.bincount(fields) > self._most_owners
+        counts = records.take(np.flatnonzero(~is_shared.take(fields))).tolist()
+        if is_shared.any():
+            totals, firsts = np.bincount(fields, records["values"]), np.full(len(is_shared), records["first_row"].max())
+            np.minimum.at(firsts, fields, records["first_row"])
+            counts += [(-1, field, int(totals[field]), int(firsts[field])) for field in np.flatnonzero(is_shared)]
+        owners = [*usage.applications, SHARED]
+        for group, field, values, row in counts:
+            kind, is_field, path = usage.keys[field].partition(":")
+            if is_field:
+                yield owners[group], f"long:{path}" if kind == LARGE_LONG else usage.keys[field], values, row
 
     def is_wanted(self, key: str) -> bool:
         """False for a field that has no column and is not to get one."""

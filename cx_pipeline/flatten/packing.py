@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.kinds import Field
 from cx_pipeline.flatten.cells import ints
 from cx_pipeline.flatten.kernels.interface import Ints
-from cx_pipeline.flatten.pieces import APPLICATION, Piece
+from cx_pipeline.flatten.pieces import APPLICATION, Usage
 
 WASTED_CELLS = 4_000_000
 """Writing so many nulls costs about as much as one more file does, to write and then to read."""
@@ -20,7 +21,7 @@ _ROW_GROUP_CELLS = 2_000_000
 _ROW_GROUP_BYTES = 32 << 20
 _COLUMN_BYTES = 4 << 20  # Polars holds a dozen row groups of each column that it reads or writes
 _CELL_BYTES = 16
-_MOST_LOOSE_USAGE = 200_000
+_MOST_LOOSE_USAGE = 600_000
 
 
 @dataclass(frozen=True)
@@ -39,23 +40,37 @@ class Packing:
     """Takes note of pieces, and then says where their rows go."""
 
     def __init__(self) -> None:
+        self._applications: dict[str | None, int] = {}
+        self._keys: dict[str, int] = {}
         self._runs: list[pl.DataFrame] = []
         self._usage: list[pl.DataFrame] = []
         self._places: list[Ints] = []
 
-    def add(self, runs: pl.DataFrame, usage: pl.DataFrame) -> None:
-        """Takes the piece's `application_runs`, and its usage of the fields that may have a column."""
-        self._runs.append(runs)
-        self._usage.append(usage.drop("first_row"))
+    def add(self, ends: Ints, usage: Usage, is_wanted: Sequence[bool]) -> None:
+        """Takes a piece's ends and usage, and which of its keys may have a column."""
+        applications = ints(
+            [self._applications.setdefault(name, len(self._applications)) for name in usage.applications]
+        )
+        pairs = zip(usage.keys, is_wanted, strict=True)
+        keys = ints([self._keys.setdefault(key, len(self._keys)) if wanted else -1 for key, wanted in pairs])
+        self._runs.append(
+            pl.DataFrame({"id": applications, "rows": np.diff(ends, prepend=0), "weight": _weights(usage)})
+        )
+        records = usage.records
+        counts = {name: records[name].astype(np.int64) for name in ("values", "bytes")}
+        named = pl.DataFrame({"id": applications[records["group"]], "key": keys[records["field"]], **counts})
+        self._usage.append(named.filter(named["key"] >= 0))
         if sum(map(len, self._usage[1:])) > len(self._usage[0]) + _MOST_LOOSE_USAGE:
             self._usage = [self._total_usage()]
 
     def files(self, columns: FieldColumns, most_files: int) -> list[PackedFile]:
+        names, keys = (pl.Series(list(known), dtype=pl.String) for known in (self._applications, self._keys))
+        rank_of = names.arg_sort().arg_sort()
         runs = pl.concat(runs.with_columns(piece=number) for number, runs in enumerate(self._runs))
-        names = runs[APPLICATION].unique().sort()
-        runs = runs.with_columns(rank=names.search_sorted(runs[APPLICATION]))
-        usage = self._total_usage()
-        usage = usage.with_columns(rank=names.search_sorted(usage[APPLICATION]))
+        runs, usage = runs.with_columns(rank=rank_of[runs["id"]]), self._total_usage()
+        usage = usage.with_columns(
+            names[usage["id"]].alias(APPLICATION), rank=rank_of[usage["id"]], key=keys[usage["key"]]
+        )
         self._places = _places(runs)
         rows = runs.group_by("rank").agg(pl.sum("rows")).sort("rank")["rows"].to_list()
         files, start = [], 0
@@ -63,7 +78,7 @@ class Packing:
             is_inside = pl.col("rank").is_between(ranks.start, ranks.stop, closed="left")
             weights = runs.filter(is_inside).group_by("piece").agg(pl.sum("rows", "weight")).drop("piece").rows()
             its_rows = range(start, start := start + sum(rows[ranks.start : ranks.stop]))
-            files.append(PackedFile(its_rows, weights, usage.filter(is_inside).drop("rank")))
+            files.append(PackedFile(its_rows, weights, usage.filter(is_inside).drop("rank", "id")))
         return files
 
     def parts(self, rows: range) -> Iterator[tuple[int, slice, Ints]]:
@@ -74,17 +89,16 @@ class Packing:
                 yield number, slice(start, end), places[start:end] - rows.start
 
     def _total_usage(self) -> pl.DataFrame:
-        return pl.concat(self._usage).group_by(APPLICATION, "key").sum()
+        return pl.concat(self._usage).lazy().group_by("id", "key").sum().collect(engine="streaming")
 
 
-def application_runs(piece: Piece, usage: pl.DataFrame) -> pl.DataFrame:
-    """Each application's `rows`, and the `weight` that they add to a row group: more if one column has most of it."""
-    ranks, sizes = piece.applications.search_sorted(usage[APPLICATION]).to_numpy(), usage["bytes"].to_numpy()
-    widest = np.zeros(len(piece.ends), np.int64)
-    np.maximum.at(widest, ranks, sizes)
-    total = np.bincount(ranks, sizes + _CELL_BYTES * usage["values"].to_numpy()).astype(np.int64)
-    weight = np.maximum(total, widest * (_ROW_GROUP_BYTES // _COLUMN_BYTES))
-    return pl.DataFrame({APPLICATION: piece.applications, "rows": np.diff(piece.ends, prepend=0), "weight": weight})
+def _weights(usage: Usage) -> NDArray[np.int64]:
+    """The bytes that each application adds to a row group, or more if one column has most of them."""
+    groups, sizes = usage.records["group"], usage.records["bytes"]
+    widest = np.zeros(len(usage.applications), np.int64)
+    np.maximum.at(widest, groups, sizes)
+    total = np.bincount(groups, sizes + _CELL_BYTES * usage.records["values"], len(widest)).astype(np.int64)
+    return np.maximum(total, widest * (_ROW_GROUP_BYTES // _COLUMN_BYTES))
 
 
 def pack(rows: Sequence[int], columns: Sequence[int], most_files: int) -> list[range]:

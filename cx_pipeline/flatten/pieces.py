@@ -1,6 +1,8 @@
 """A piece is a batch of decoded events, ordered by application."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,12 +12,20 @@ from cx_pipeline.fields.kinds import Field
 from cx_pipeline.flatten.cells import Cells, as_arrow, buffers_of, ints, numbers, padded, up_to
 from cx_pipeline.flatten.decoder import decode
 from cx_pipeline.flatten.envelope import Envelope
-from cx_pipeline.flatten.kernels.interface import Ints
+from cx_pipeline.flatten.kernels.interface import USAGE, Ints, Records
 
 APPLICATION = "applicationname"
 NUMBER_COLUMNS = ("timestamp", "source_row", "payload_bytes")
 
 _UNPARSED_PAYLOAD = Field("data", "string").key
+
+
+class Usage(NamedTuple):
+    """A record for each application and key that a piece uses. It has them by their positions in these lists."""
+
+    applications: list[str | None]
+    keys: list[str]
+    records: Records
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,7 @@ class Piece:
     """Sorted, each once."""
     ends: Ints
     """Where each application's rows end."""
-    numbers: pa.Table
+    numbers: pa.RecordBatch
     """The fixed columns that are not text."""
     cells: list[Cells]
     """All other values, in sets that each have every row."""
@@ -32,20 +42,19 @@ class Piece:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def usage(self) -> pl.DataFrame:
-        """A row for each `applicationname` and `key` that it uses, with `values`, their `bytes` and the `first_row`."""
-        usages = [cells.usage(self.ends) for cells in self.cells]
-        keys = pl.Series(pa.concat_arrays([cells.keys for cells in self.cells]))
-        first_key = 0
-        for cells, usage in zip(self.cells, usages, strict=True):
-            usage["field"] += first_key
-            first_key += len(cells.keys)
-        whole = np.concatenate(usages)
-        columns = {
-            APPLICATION: self.applications.gather(ints(whole["group"])),
-            "key": keys.gather(ints(whole["field"])),
-        }
-        return pl.DataFrame(columns | {name: whole[name].astype(np.int64) for name in ("values", "bytes", "first_row")})
+    @property
+    def size(self) -> int:
+        """In memory."""
+        arrays = (vars(cells).values() for cells in self.cells)
+        return sum(array.nbytes for array in chain([self.numbers], *arrays))
+
+    def usage(self) -> Usage:
+        keys, records = list[str](), []
+        for cells in self.cells:
+            records.append(cells.usage(self.ends))
+            records[-1]["field"] += len(keys)
+            keys += cells.keys.to_pylist()
+        return Usage(self.applications.to_list(), keys, np.concatenate(records, dtype=USAGE))
 
     def application_of_rows(self) -> pl.Series:
         return self.applications.gather(np.repeat(up_to(len(self.ends)), np.diff(self.ends, prepend=0)))
@@ -66,14 +75,20 @@ def decode_batch(rows: pa.Table) -> Piece:
         labels.cells.for_rows(label_of_row[order]),
         replace(data, keys=as_arrow(pl.Series(data.keys).replace(_UNPARSED_PAYLOAD, "raw_data"))),
     ]
-    return Piece(applications, ends, pl.DataFrame(dict(zip(NUMBER_COLUMNS, fixed, strict=True))).to_arrow(), cells)
+    return Piece(applications, ends, as_batch(pl.DataFrame(dict(zip(NUMBER_COLUMNS, fixed, strict=True)))), cells)
 
 
 def by_application(names: pl.Series, name_of_row: Ints) -> tuple[pl.Series, Ints, Ints]:
     """A piece's `applications` and `ends`, and the order of rows that goes with them."""
-    applications = names.unique().sort().alias(APPLICATION)
-    ranks = applications.search_sorted(names).to_numpy().astype(np.min_scalar_type(len(applications)))[name_of_row]
-    return applications, ints(np.bincount(ranks).cumsum()), ints(np.argsort(ranks, kind="stable"))
+    distinct = as_arrow(names).dictionary_encode("encode")
+    applications = pl.Series(APPLICATION, distinct.dictionary)
+    rank_of = applications.arg_sort().arg_sort().to_numpy().astype(np.min_scalar_type(len(applications)))
+    ranks = rank_of[numbers(distinct.indices)][name_of_row]
+    return applications.sort(), ints(np.bincount(ranks).cumsum()), ints(np.argsort(ranks, kind="stable"))
+
+
+def as_batch(frame: pl.DataFrame) -> pa.RecordBatch:
+    return frame.rechunk().to_arrow().to_batches()[0]
 
 
 def _source_files(files: pa.DictionaryArray) -> Cells:

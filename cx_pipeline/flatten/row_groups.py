@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from cx_pipeline.flatten.cells import Cells, allocate, as_indices, buffers_of, ints, up_to
+from cx_pipeline.flatten.cells import Cells, allocate, buffers_of, ints
 from cx_pipeline.flatten.kernels.interface import IGNORED, NO_COLUMN, Ints
 from cx_pipeline.flatten.kernels.machine_code import call
 from cx_pipeline.flatten.pieces import Piece
@@ -17,7 +17,7 @@ from cx_pipeline.flatten.pieces import Piece
 class Part(NamedTuple):
     """Some rows of a piece."""
 
-    numbers: pa.Table
+    numbers: pa.RecordBatch
     cells: list[Cells]
     targets: Ints
     """Where each of them goes in the row group."""
@@ -27,7 +27,7 @@ class Part(NamedTuple):
         return cls(piece.numbers[rows], [cells.for_rows(rows) for cells in piece.cells], targets)
 
     def copy(self) -> "Part":
-        numbers = self.numbers.take(as_indices(up_to(len(self.targets))))
+        numbers = pa.concat_batches([self.numbers])
         return Part(numbers, [cells.copy() for cells in self.cells], self.targets)
 
 
@@ -52,7 +52,8 @@ class Gatherer:
         for part in parts:
             for cells in part.cells:
                 offsets, values = buffers_of(cells.texts)
-                columns, left = self._columns_of(cells.keys), np.empty((cells.counts().sum(), 2), np.int32)
+                columns = self._columns_of(cells.keys)
+                left = np.empty((cells.counts().sum() if NO_COLUMN in columns else 0, 2), np.int32)
                 source = cells.documents, part.targets, cells.starts, cells.fields, offsets, values, len(buffers)
                 if length := call("columns.scatter", *source, columns, height, views, validity, left):
                     left_over.append(cells.frame_of(*left[: length // 2].T))
@@ -63,7 +64,7 @@ class Gatherer:
         ]
         in_order = np.empty(rows, np.uint32)
         in_order[np.concatenate([part.targets for part in parts])] = np.arange(rows)
-        fixed = pl.DataFrame(pa.concat_tables(part.numbers for part in parts).combine_chunks())
+        fixed = pl.DataFrame(pa.concat_batches([part.numbers for part in parts]))
         return fixed[in_order].hstack(pl.DataFrame(pa.Table.from_arrays(texts, self._names))), left_over
 
     def _columns_of(self, keys: pa.StringArray) -> Ints:

@@ -10,6 +10,7 @@ import pytest
 from deltalake import DeltaTable
 from polars.testing import assert_frame_equal
 
+from cx_pipeline.derived import growing
 from cx_pipeline.events.ledger import read_ledger
 from cx_pipeline.hours import parse_hour
 from cx_pipeline.lake import growth
@@ -70,7 +71,9 @@ def build_and_compare(site):
 
 
 @pytest.mark.parametrize(("seed", "policy"), [(1, "retain"), (2, "mirror")])
-def test_any_history_gives_what_a_full_build_gives(site, seed, policy):
+def test_any_history_gives_what_a_full_build_gives(site, monkeypatch, seed, policy):
+    if seed == 1:
+        monkeypatch.setattr(growing, "_MANY_BYTES", 0)
     site.configure(f'on_source_loss = "{policy}"\n{ADDING_UP}{OTHERS}')
     rng, names, keys = random.Random(seed), count(), []
     for team in "12":

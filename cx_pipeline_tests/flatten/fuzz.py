@@ -124,7 +124,7 @@ def decoded(texts, order):
     )
     assert cells.usage(ints([rows // 2, rows]))["values"].sum() == len(cells.texts)
     common = {key: key for key in cells.keys.to_pylist()[:20]}
-    columns, left_over = Gatherer(common).gather([Part(pa.table({"n": order}), [cells], up_to(rows)).copy()])
+    columns, left_over = Gatherer(common).gather([Part(pa.record_batch({"n": order}), [cells], up_to(rows)).copy()])
     long = columns.drop("n").with_row_index("row").unpivot(index="row", variable_name="key", value_name="text")
     frame = pl.concat([long.drop_nulls(), *left_over]).with_columns(kind=pl.col("key").str.split(":").list[0])
     found = [{} for _ in texts]

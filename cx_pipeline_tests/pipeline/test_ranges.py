@@ -32,6 +32,7 @@ import sys
 import cx_pipeline as cx
 from cx_pipeline.hours import parse_hour
 from cx_pipeline.pipeline import build
+from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import RunContext
 
 def build_range(first, last, force=False):

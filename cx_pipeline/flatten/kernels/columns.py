@@ -1,8 +1,8 @@
-"""Counts cells, and sorts them into Arrow columns. The arrays are those of `cells.Cells`."""
+"""Counts and copies cells, and sorts them into Arrow columns. The arrays are those of `cells.Cells`."""
 
 import numpy as np
 
-from cx_pipeline.flatten.kernels.blocks import kernel, word
+from cx_pipeline.flatten.kernels.blocks import copy_bytes, kernel, word
 from cx_pipeline.flatten.kernels.interface import NO_COLUMN, Bytes, Ints, Records, Words
 
 _LONGEST_INLINE = 12
@@ -32,6 +32,34 @@ def count(
                 record.bytes += offsets[cell + np.uint64(1)] - offsets[cell]
             row += 1
     return used
+
+
+@kernel
+def take(
+    documents: Ints,
+    starts: Ints,
+    fields: Ints,
+    offsets: Ints,
+    values: Bytes,
+    new_numbers: Ints,
+    new_starts: Ints,
+    new_fields: Ints,
+    new_offsets: Ints,
+    new_values: Bytes,
+) -> int:
+    """Copies each of the documents once, and returns how many there are. `new_numbers` has -1 for every document."""
+    taken = cells = new_starts[0] = new_offsets[0] = 0
+    for document in documents:
+        if new_numbers[document] < 0:
+            first, end = starts[document], starts[document + 1]
+            copy_bytes(values, offsets[first], offsets[end], new_values, new_offsets[cells])
+            shift = new_offsets[cells] - offsets[first]
+            for cell in range(np.uint64(first), np.uint64(end)):
+                new_fields[np.uint64(cells)] = fields[cell]
+                new_offsets[np.uint64(cells + 1)] = offsets[cell + np.uint64(1)] + shift
+                cells += 1
+            new_numbers[document], new_starts[taken + 1], taken = taken, cells, taken + 1
+    return taken
 
 
 @kernel

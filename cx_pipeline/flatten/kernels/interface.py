@@ -46,6 +46,7 @@ _U8, _I32, _U64 = map(np.dtype, (np.uint8, np.int32, np.uint64))
 SIGNATURES: dict[str, tuple[np.dtype[Any] | type[int], ...]] = {
     "documents.shred": (_U8, _I32, _I32, NODE, _U8, _I32, _I32, _I32, TOTALS, int, _I32, _I32, _I32, _U8),
     "columns.count": (_I32, _I32, _I32, _I32, _I32, _I32, USAGE),
+    "columns.take": (_I32, _I32, _I32, _I32, _U8, _I32, _I32, _I32, _I32, _U8),
     "columns.scatter": (_I32, _I32, _I32, _I32, _I32, _U8, int, _I32, int, _U64, _U8, _I32),
 }
 """The kernels that can be called, each with the element type of its arrays. Each returns an integer."""

@@ -52,7 +52,7 @@ def call(name: str, *arguments: NDArray[Any] | int) -> int:
 
 def _as_c_sees_it(array: NDArray[Any]) -> NDArray[Any]:
     """Flat, and writable."""
-    return np.frombuffer((ctypes.c_char * array.nbytes).from_address(array.ctypes.data), array.dtype)
+    return np.frombuffer(memoryview((ctypes.c_char * array.nbytes).from_address(array.ctypes.data)), array.dtype)
 
 
 @cache
