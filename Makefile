@@ -49,6 +49,7 @@ $(BIN)/python:
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv; the first time takes a few minutes." >&2
 	$(INSTALL) --editable .
+	@$(BIN)/python -m compileall -q cx_pipeline
 	@touch $@
 
 .venv/.installed-%: .venv/.installed

@@ -1,9 +1,11 @@
 """Tables that take in a late file without computing the rest of the hour again."""
 
+import operator
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 
 import msgspec
 import polars as pl
@@ -11,6 +13,7 @@ import polars as pl
 from cx_pipeline.derived.rows import TeamRows
 from cx_pipeline.derived.table import DerivedTable, DownstreamLedger, Inputs
 from cx_pipeline.errors import FileVanishedError, LakeError
+from cx_pipeline.flatten.streaming import batches, lazy_frames
 from cx_pipeline.hours import team_of
 from cx_pipeline.lake.data_files import FileWriter
 from cx_pipeline.lake.errors import explained_engine_errors
@@ -21,6 +24,7 @@ from cx_pipeline.run_context import RunContext
 
 _FEW_BYTES = 8 << 20
 _MANY_BYTES = 256 << 10
+_GROUP_ROWS, _GROUP_BYTES = 16_384, 512 << 10  # of a row group, compressed
 
 
 class _UpstreamLedger(msgspec.Struct):
@@ -67,11 +71,11 @@ class GrowingTable(DerivedTable):
             explained_engine_errors(plan.upstream.table.store.url),
         ):
 
-            def write(team: str, frame: pl.LazyFrame, replacing: list[str]) -> list[str]:
+            def write(team: str, frame: pl.LazyFrame, replacing: list[str], group_rows: int | None = None) -> list[str]:
                 nonlocal rows
                 start = len(writer.written)
                 rows -= own.scan(replacing).select(pl.len()).collect().item()
-                rows += writer.write(team, frame)
+                rows += writer.write(team, frame, group_rows)
                 replaced.update(dict.fromkeys(replacing, written := [file.key for file in writer.written[start:]]))
                 return written
 
@@ -79,10 +83,12 @@ class GrowingTable(DerivedTable):
                 old, upstream = ([key for key in keys if team_of(key) == team] for keys in (stored, gain.data_files))
                 gained = self.transform(TeamRows(plan.upstream, upstream, gain.source_files), plan)
                 if self.groups is not None:
-                    is_few = (
-                        sum(map(plan.upstream.size, upstream)) < _FEW_BYTES and sum(map(own.size, old)) > _MANY_BYTES
-                    )
-                    write(team, self._joined(own.scan(old).select(columns), gained, is_few), old)
+                    present, size = own.scan(old).select(columns), sum(map(own.size, old))
+                    if self.groups and size > _MANY_BYTES and sum(map(plan.upstream.size, upstream)) < _FEW_BYTES:
+                        group_rows = min(_GROUP_ROWS, 1 + ledger.rows * _GROUP_BYTES // sum(map(own.size, stored)))
+                        write(team, self._with_few_more(present, gained, self.groups), old, group_rows)
+                    else:
+                        write(team, self.combined(pl.concat([present, gained])), old)
                     is_appended = False
                     continue
                 added += write(team, gained, [])
@@ -93,14 +99,21 @@ class GrowingTable(DerivedTable):
         growth = ledger.growth.after(own_gain, replaced, held) if is_appended else Growth(files_mark(held))
         return self._update(plan, writer, list(replaced), rows, growth)
 
-    def _joined(self, old: pl.LazyFrame, gained: pl.LazyFrame, is_few: bool) -> pl.LazyFrame:
-        """When a few rows join many, the groups that they do not touch are only copied."""
-        if not is_few or not self.groups:
-            return self.combined(pl.concat([old, gained]))
-        gained, group = gained.collect().lazy(), pl.struct(self.groups).hash()
-        is_touched = group.is_in(gained.select(group).collect().to_series().implode())
-        touched = old.filter(is_touched).collect(engine="streaming").lazy()
-        return pl.concat([old.filter(~is_touched), self.combined(pl.concat([touched, gained]))])
+    def _with_few_more(self, old: pl.LazyFrame, gained: pl.LazyFrame, groups: Sequence[str]) -> pl.LazyFrame:
+        """The groups that the new rows do not touch are only copied."""
+        few = gained.collect()
+        group = reduce(operator.xor, (pl.col(name).hash(seed) for seed, name in enumerate(groups)))
+        is_touched = group.is_in(few.select(group).to_series().implode()).alias("is touched")
+
+        def frames() -> Iterator[pl.DataFrame]:
+            touched = []
+            for batch in batches(old.with_columns(is_touched)):
+                mask = batch.drop_in_place("is touched")
+                touched.append(batch.filter(mask))
+                yield batch.filter(~mask)
+            yield from batches(self.combined(pl.concat([*touched, few]).lazy()))
+
+        return lazy_frames(frames, few.schema)
 
 
 def _upstream_gain(plan: Inputs, ledger: DownstreamLedger) -> Gain | None:
