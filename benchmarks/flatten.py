@@ -66,7 +66,7 @@ def against_peers(archives: dict[str, Path], names: list[str], runs: int, chart:
             label: {n: f.seconds for n, f in figures.items() if n != "duckdb_sampled"}
             for label, figures in races.items()
         }
-        draw_chart({label: times for label, times in ranked.items() if len(times) > 1}, OURS, chart)
+        draw_chart(ranked, OURS, chart)
 
 
 def against_itself(base: Path, scratch: Path, runs: int) -> None:
@@ -109,7 +109,7 @@ def main() -> None:
         archives["k8s, spaces"] = variations.respelled(k8s, folder / "spaces", shuffle=False)
         archives["k8s, shuffled keys"] = variations.respelled(k8s, folder / "shuffled", shuffle=True)
         if options.real:
-            archives["real payloads"] = variations.with_payloads(k8s, folder / "real", options.real)
+            archives = {"real logs": variations.with_payloads(k8s, folder / "real", options.real)} | archives
         against_peers(archives, list(dict.fromkeys([OURS, *options.peers])), options.runs, options.chart)
         against_itself(k8s, folder / "arranged", options.runs)
 

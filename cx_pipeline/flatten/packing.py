@@ -13,9 +13,10 @@ from cx_pipeline.flatten.cells import ints
 from cx_pipeline.flatten.kernels.interface import Ints
 from cx_pipeline.flatten.pieces import APPLICATION, Usage
 
-WASTED_CELLS = 4_000_000
+WASTED_CELLS = 1_000_000
 """Writing so many nulls costs about as much as one more file does, to write and then to read."""
 
+_SMALL_HOUR = 5  # times as many are worth it to keep an hour in one file
 _ROW_GROUP_ROWS = 32_768
 _ROW_GROUP_CELLS = 2_000_000
 _ROW_GROUP_BYTES = 32 << 20
@@ -106,6 +107,8 @@ def pack(rows: Sequence[int], columns: Sequence[int], most_files: int) -> list[r
 
     A file gets neighbours in that order, so that its least and greatest name tell readers exactly what it holds.
     """
+    if len(files := _fill(rows, columns, _SMALL_HOUR * WASTED_CELLS)) == 1:
+        return files
     allowed = WASTED_CELLS
     while len(files := _fill(rows, columns, allowed)) > most_files:
         allowed += allowed // 2 + 1
