@@ -1,5 +1,6 @@
 """The values of many JSON documents as one long list, so that nothing takes room for the fields that a row lacks."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -18,13 +19,18 @@ _PADDING = pl.Series([" " * PADDING]).to_arrow().cast(pa.string())
 
 @dataclass(frozen=True)
 class Cells:
-    """A cell is a field's number and a text: a string as it is, and any other value as JSON."""
+    """A document is a run of cells. A cell is the number of a value, which is a field and a text.
+
+    The text of a string is the string, and that of any other value is its JSON.
+    """
 
     keys: pa.StringArray
     """For each field's number, its key (`Field.key`) or the name of a fixed column."""
     fields: Ints
+    """Of each value."""
     texts: pa.StringArray
-    """Its buffer of bytes is padded."""
+    """Of each value. Its buffer of bytes is padded."""
+    cells: Ints
     starts: Ints
     """Each document's first cell, and then the number of cells."""
     documents: Ints
@@ -33,41 +39,58 @@ class Cells:
     @classmethod
     def of_frame(cls, cells: pl.DataFrame, rows: int) -> Self:
         """The reverse of `to_frame`, for cells in any order."""
-        cells = cells.sort(ROW, maintain_order=True)
-        keys = as_arrow(cells["key"]).dictionary_encode()
-        starts = np.searchsorted(cells[ROW].to_numpy(), np.arange(rows + 1))
-        return cls(keys.dictionary, numbers(keys.indices), padded([as_arrow(cells["text"])]), ints(starts), up_to(rows))
+        keys, texts = as_arrow(cells["key"]).dictionary_encode(), padded([as_arrow(cells["text"])])
+        order = np.argsort(its_rows := cells[ROW].to_numpy(), kind="stable")
+        starts = np.searchsorted(its_rows[order], np.arange(rows + 1, dtype=its_rows.dtype))
+        return cls(keys.dictionary, numbers(keys.indices), texts, ints(order), ints(starts), up_to(rows))
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each cell of each row: `row`, `key` and `text`."""
         first, counts = self.starts[self.documents], self.counts()
         cells = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-        return self.frame_of(cells, np.repeat(up_to(len(counts)), counts))
+        return self.frame_of(self.cells[cells], np.repeat(up_to(len(counts)), counts))
+
+    def frame_of(self, values: Ints, rows: Ints) -> pl.DataFrame:
+        keys, texts = self.keys.take(as_indices(self.fields[values])), self.texts.take(as_indices(values))
+        return pl.DataFrame({ROW: rows.astype(np.uint32), "key": pl.Series(keys), "text": pl.Series(texts)})
+
+    @property
+    def arrays(self) -> tuple[Ints, Ints, Ints, Ints, Ints, Bytes]:
+        """As the kernels take them."""
+        return self.documents, self.starts, self.cells, self.fields, *buffers_of(self.texts)
 
     def copy(self) -> "Cells":
         """With only what its rows use, and sharing no memory with the original."""
-        offsets, values = buffers_of(self.texts)
-        firsts, ends = self.starts.take(self.documents), self.starts[1:].take(self.documents)
-        cells = min((ends - firsts).sum(), len(self.fields))
-        size = min((offsets.take(ends) - offsets.take(firsts)).sum(), len(values))
-        new_numbers, starts = np.full(len(self.starts), -1, np.int32), np.empty(len(self.documents) + 1, np.int32)
-        new = allocate(cells, np.int32), allocate(cells + 1, np.int32), allocate(size + PADDING, np.uint8)
-        taken = call(
-            "columns.take", self.documents, self.starts, self.fields, offsets, values, new_numbers, starts, *new
+        rows, count = len(self.documents), int(self.counts().sum())
+        most = min(count, len(self.fields))
+        starts, cells, new_values = (
+            np.empty(rows + 1, np.int32),
+            allocate(count, np.int32),
+            np.full_like(self.fields, -1),
         )
-        texts, keys = texts_of(new[1][: starts[taken] + 1], new[2]), pa.concat_arrays([self.keys])
-        return Cells(keys, new[0][: starts[taken]], texts, starts[: taken + 1], new_numbers[self.documents])
-
-    def frame_of(self, cells: Ints, rows: Ints) -> pl.DataFrame:
-        keys, texts = self.keys.take(as_indices(self.fields[cells])), self.texts.take(as_indices(cells))
-        return pl.DataFrame({ROW: rows.astype(np.uint32), "key": pl.Series(keys), "text": pl.Series(texts)})
+        fields, offsets, texts = room_for_values(most, len(buffers_of(self.texts)[1]))
+        values = call("columns.take", *self.arrays, new_values, starts, cells, fields, offsets, texts)
+        return Cells(
+            pa.concat_arrays([self.keys]), *kept_values(values, fields, offsets, texts), cells, starts, up_to(rows)
+        )
 
     def for_rows(self, rows: Ints | slice) -> Self:
         return replace(self, documents=self.documents[rows])
 
+    def with_key(self, cells: Ints, key: str) -> Self:
+        """Those cells keep their texts, and have that key."""
+        texts, new = self.texts.take(as_indices(self.cells[cells])), self.cells.copy()
+        new[cells] = len(self.fields) + np.arange(len(cells))
+        fields = np.append(self.fields, np.full(len(cells), len(self.keys), np.int32))
+        keys = pa.concat_arrays([self.keys, as_arrow(pl.Series([key]))])
+        return replace(self, keys=keys, fields=fields, texts=padded([self.texts, texts]), cells=new)
+
     def counts(self) -> Ints:
         """Of each row's cells."""
         return self.starts[1:].take(self.documents) - self.starts.take(self.documents)
+
+    def cells_of(self, fields: Sequence[int]) -> Ints:
+        return ints(np.flatnonzero(np.isin(self.fields, fields, kind="sort").take(self.cells)))
 
     def documents_of(self, cells: Ints) -> Ints:
         return np.repeat(up_to(len(self.starts) - 1), np.diff(self.starts))[cells]
@@ -76,9 +99,39 @@ class Cells:
         """For each group of rows and each field that it uses: the number of values, and the bytes of their texts."""
         most = min(len(group_ends) * len(self.keys), int(self.counts().sum()))
         usage, latest = np.empty(most, USAGE), np.full(len(self.keys), -1, np.int32)
-        offsets, _ = buffers_of(self.texts)
-        used = call("columns.count", self.documents, group_ends, self.starts, self.fields, offsets, latest, usage)
-        return usage[:used]
+        return usage[: call("columns.count", *self.arrays, group_ends, latest, usage)]
+
+
+class _Scratch(threading.local):
+    """Each thread's room for the worst case. Only what is used takes memory, and the next call finds it in cache."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[str, NDArray[Any]] = {}
+
+    def take(self, name: str, length: int, dtype: type[np.generic]) -> NDArray[Any]:
+        if len(self._arrays.get(name, ())) <= length:
+            self._arrays[name] = np.empty(2 * length + 1, dtype)
+        return self._arrays[name][:length]
+
+
+scratch = _Scratch()
+
+
+def room_for_values(values: int, size: int) -> tuple[Ints, Ints, Bytes]:
+    fields, offsets = (scratch.take(name, values + 1, np.int32) for name in ("fields", "offsets"))
+    return fields, offsets, scratch.take("texts", size + PADDING, np.uint8)
+
+
+def kept_values(count: int, fields: Ints, offsets: Ints, texts: Bytes) -> tuple[Ints, pa.StringArray]:
+    """Copies the first values out of `room_for_values`."""
+    buffers = pa.py_buffer(kept(offsets[: count + 1])), pa.py_buffer(kept(texts[: offsets[count] + PADDING]))
+    return kept(fields[:count]), pa.Array.from_buffers(pa.string(), count, [None, *buffers])
+
+
+def kept(array: NDArray[Any]) -> NDArray[Any]:
+    copy = allocate(len(array), array.dtype)
+    copy[:] = array
+    return copy
 
 
 def padded(chunks: Sequence[pa.StringArray]) -> pa.StringArray:
@@ -89,10 +142,6 @@ def padded(chunks: Sequence[pa.StringArray]) -> pa.StringArray:
 def buffers_of(texts: pa.StringArray) -> tuple[Ints, Bytes]:
     _, offsets, data = texts.buffers()
     return np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset), np.frombuffer(data, np.uint8)
-
-
-def texts_of(offsets: Ints, values: Bytes) -> pa.StringArray:
-    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(values)])
 
 
 def allocate(length: int, dtype: DTypeLike) -> NDArray[Any]:

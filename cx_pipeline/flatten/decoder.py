@@ -1,20 +1,26 @@
 """JSON text to cells, exactly."""
 
 import secrets
-import threading
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from cx_pipeline.fields.kinds import EMPTY_LIST, LARGE_LONG
 from cx_pipeline.fields.paths import PLAIN_KEY
-from cx_pipeline.flatten.cells import Cells, allocate, as_arrow, buffers_of, texts_of, up_to
+from cx_pipeline.flatten.cells import (
+    Cells,
+    as_arrow,
+    buffers_of,
+    kept,
+    kept_values,
+    room_for_values,
+    scratch,
+    up_to,
+)
 from cx_pipeline.flatten.kernels import interface
-from cx_pipeline.flatten.kernels.interface import KINDS, NODE, PADDING, TOTALS, TREE_IS_FULL, Bytes, Ints
+from cx_pipeline.flatten.kernels.interface import KINDS, NODE, PADDING, RECENT_VALUES, TOTALS, TREE_IS_FULL, Bytes, Ints
 from cx_pipeline.flatten.kernels.machine_code import call
 
 _KIND_NAMES = {
@@ -42,57 +48,36 @@ def decode(chunks: Sequence[pa.StringArray], root: str, order: Ints | None = Non
     text_offsets, text = _joined(chunks)
     order = up_to(len(text_offsets) - 1) if order is None else order
     most_cells = len(text) // _SHORTEST_MEMBER + len(order)
-    fields, offsets = (_scratch.take(name, most_cells + 1, np.int32) for name in ("fields", "offsets"))
-    values, starts = _scratch.take("values", len(text) + PADDING, np.uint8), np.empty(len(order) + 1, np.int32)
-    tree, out = _Tree(_FIRST_NODES, len(text)), (starts, fields, offsets, values)
-    while (cells := call("documents.shred", text, text_offsets, order, *tree.arguments, *out)) == TREE_IS_FULL:
+    starts, cells = np.empty(len(order) + 1, np.int32), scratch.take("cells", most_cells, np.int32)
+    values, tree = room_for_values(most_cells, len(text)), _Tree(_FIRST_NODES, len(text))
+    out = np.zeros(RECENT_VALUES, np.int32), starts, cells, *values
+    while (count := call("documents.shred", text, text_offsets, order, *tree.arguments, *out)) == TREE_IS_FULL:
         tree = _Tree(4 * len(tree.nodes), len(text))
-    cell_texts = texts_of(_copy(offsets[: cells + 1]), _copy(values[: offsets[cells] + PADDING]))
-    return Cells(tree.field_keys(root), _copy(fields[:cells]), cell_texts, starts, up_to(len(order)))
-
-
-class _Scratch(threading.local):
-    """Each thread's room for the worst case. Only what is used takes memory, and the next batch finds it in cache."""
-
-    def __init__(self) -> None:
-        self._arrays: dict[str, NDArray[Any]] = {}
-
-    def take(self, name: str, length: int, dtype: type[np.generic]) -> NDArray[Any]:
-        if len(self._arrays.get(name, ())) <= length:
-            self._arrays[name] = np.empty(2 * length + 1, dtype)
-        return self._arrays[name][:length]
-
-
-_scratch = _Scratch()
+    fields, texts = kept_values(tree.totals["values"][0], *values)
+    return Cells(tree.field_keys(root), fields, texts, kept(cells[:count]), starts, up_to(len(order)))
 
 
 def _joined(chunks: Sequence[pa.StringArray]) -> tuple[Ints, Bytes]:
     """The offsets and bytes of a padded copy, which the kernel may write to."""
     parts = [buffers_of(chunk.fill_null("{}") if chunk.null_count else chunk) for chunk in chunks if len(chunk)]
     ends = np.cumsum([0, *(offsets[-1] - offsets[0] for offsets, _ in parts)])
-    text = _scratch.take("text", ends[-1] + PADDING, np.uint8)
+    text = scratch.take("text", ends[-1] + PADDING, np.uint8)
     for (offsets, data), start, end in zip(parts, ends, ends[1:], strict=False):
         text[start:end] = data[offsets[0] : offsets[-1]]
     moved = (offsets[1:] + np.int32(start - offsets[0]) for (offsets, _), start in zip(parts, ends, strict=False))
     return np.concatenate([up_to(1), *moved]), text
 
 
-def _copy(array: NDArray[Any]) -> NDArray[Any]:
-    copy = allocate(len(array), array.dtype)
-    copy[:] = array
-    return copy
-
-
 class _Tree:
     """The arrays of `kernels.keys.Tree`."""
 
     def __init__(self, nodes: int, text_bytes: int) -> None:
-        self.nodes, self.keys = np.zeros(nodes, NODE), _scratch.take("keys", text_bytes + PADDING, np.uint8)
+        self.nodes, self.keys = np.zeros(nodes, NODE), scratch.take("keys", text_bytes + PADDING, np.uint8)
         self.fields, self.totals = np.zeros(nodes * KINDS, np.int32), np.zeros(1, TOTALS)
         self.totals["nodes"] = 1
         table, repeats = (
             np.zeros(2 * nodes, np.int32),
-            _scratch.take("repeats", text_bytes // _SHORTEST_MEMBER, np.int32),
+            scratch.take("repeats", text_bytes // _SHORTEST_MEMBER, np.int32),
         )
         self.arguments = self.nodes, self.keys, table, self.fields, repeats, self.totals, secrets.randbits(60)
 

@@ -22,7 +22,7 @@ class Envelope:
     """Decoded metadata or labels. A key may be in any letter case, and the first scalar in a document wins."""
 
     def __init__(self, cells: Cells, root: str) -> None:
-        self._decoded, self._keys, self._fields = cells, cells.keys.to_pylist(), cells.fields
+        self.cells, self._keys = cells, cells.keys.to_pylist()
         self._documents = len(cells.starts) - 1
         names = {ENVELOPE_PATHS[name]: name for name in ENVELOPE[root]}
         candidates: dict[str, list[int]] = defaultdict(list)
@@ -36,20 +36,20 @@ class Envelope:
             if len(fields) == 1 and not self._keys[fields[0]].startswith("json"):
                 self._keys[fields[0]] = name
             else:
-                cells_of_fields = self._cells_of(fields)
+                cells_of_fields = self.cells.cells_of(fields)
                 self._take_first(name, cells_of_fields[self._are_scalars(cells_of_fields)])
-        self.cells = replace(cells, keys=as_arrow(pl.Series(self._keys, dtype=pl.String)), fields=self._fields)
+        self.cells = replace(self.cells, keys=as_arrow(pl.Series(self._keys, dtype=pl.String)))
 
     def column(self, name: str) -> pl.Series:
         """One for each document."""
-        cells = self._cells_of([self._keys.index(name)] if name in self._keys else [])
+        cells = self.cells.cells_of([self._keys.index(name)] if name in self._keys else [])
         return self._by_document(pl.Series(self._texts(cells)), cells)
 
     def _take_timestamps(self, fields: list[int]) -> pl.Series:
         """One that cannot be read stays a field."""
         if not fields:
             return pl.Series(dtype=TIMESTAMP).clear(self._documents)
-        cells = self._cells_of(fields)
+        cells = self.cells.cells_of(fields)
         texts = self._texts(cells)
         if any(self._keys[field].startswith("double") for field in fields):  # Java writes an epoch as 1.77E9
             text, is_double = pl.Series(texts), pl.Series(self._are_of_kind(cells, "double"))
@@ -65,20 +65,16 @@ class Envelope:
 
     def _take_first(self, name: str, cells: Ints) -> Ints:
         """Gives the name to the first of these cells in each document. Returns their positions in `cells`."""
-        first = ints(np.flatnonzero(np.diff(self._decoded.documents_of(cells), prepend=-1)))
-        self._fields = self._fields.copy()
-        self._fields[cells[first]] = len(self._keys)
+        first = ints(np.flatnonzero(np.diff(self.cells.documents_of(cells), prepend=-1)))
+        self.cells = self.cells.with_key(cells[first], name)
         self._keys.append(name)
         return first
 
-    def _cells_of(self, fields: list[int]) -> Ints:
-        return ints(np.flatnonzero(np.isin(self._fields, fields, kind="sort")))
-
     def _texts(self, cells: Ints) -> pa.StringArray:
-        return self._decoded.texts.take(as_indices(cells))
+        return self.cells.texts.take(as_indices(self.cells.cells[cells]))
 
     def _are_of_kind(self, cells: Ints, kind: str) -> np.ndarray[tuple[int], np.dtype[np.bool]]:
-        return np.array([key.startswith(kind) for key in self._keys])[self._fields[cells]]
+        return np.array([key.startswith(kind) for key in self._keys])[self.cells.fields[self.cells.cells[cells]]]
 
     def _are_scalars(self, cells: Ints) -> np.ndarray[tuple[int], np.dtype[np.bool]]:
         """The kind `json` has both arrays and integers past 64 bits."""
@@ -88,7 +84,7 @@ class Envelope:
     def _by_document(self, values: pl.Series, cells: Ints) -> pl.Series:
         if len(cells) == self._documents:
             return values
-        return spread(values, pl.Series(self._decoded.documents_of(cells)), self._documents)
+        return spread(values, pl.Series(self.cells.documents_of(cells)), self._documents)
 
 
 def normal_severities(words: pl.Series) -> pl.Series:

@@ -93,4 +93,11 @@ def as_batch(frame: pl.DataFrame) -> pa.RecordBatch:
 
 def _source_files(files: pa.DictionaryArray) -> Cells:
     count, key = len(files.dictionary), as_arrow(pl.Series(["source_file"]))
-    return Cells(key, np.zeros(count, np.int32), padded([files.dictionary]), up_to(count + 1), numbers(files.indices))
+    return Cells(
+        key,
+        np.zeros(count, np.int32),
+        padded([files.dictionary]),
+        up_to(count),
+        up_to(count + 1),
+        numbers(files.indices),
+    )

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from cx_pipeline.flatten.cells import Cells, allocate, buffers_of, ints
+from cx_pipeline.flatten.cells import Cells, allocate, ints
 from cx_pipeline.flatten.kernels.interface import IGNORED, NO_COLUMN, Ints
 from cx_pipeline.flatten.kernels.machine_code import call
 from cx_pipeline.flatten.pieces import Piece
@@ -51,10 +51,9 @@ class Gatherer:
         left_over = []
         for part in parts:
             for cells in part.cells:
-                offsets, values = buffers_of(cells.texts)
                 columns = self._columns_of(cells.keys)
                 left = np.empty((cells.counts().sum() if NO_COLUMN in columns else 0, 2), np.int32)
-                source = cells.documents, part.targets, cells.starts, cells.fields, offsets, values, len(buffers)
+                source = *cells.arrays, part.targets, len(buffers)
                 if length := call("columns.scatter", *source, columns, height, views, validity, left):
                     left_over.append(cells.frame_of(*left[: length // 2].T))
                 buffers.append(cells.texts.buffers()[2])

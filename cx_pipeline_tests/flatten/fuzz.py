@@ -122,7 +122,7 @@ def decoded(texts, order):
         decode([pa.array(texts[:9], pa.string()), pa.array(texts, pa.string())[9:]], "data", order),
         len(texts),
     )
-    assert cells.usage(ints([rows // 2, rows]))["values"].sum() == len(cells.texts)
+    assert cells.usage(ints([rows // 2, rows]))["values"].sum() == len(cells.cells)
     common = {key: key for key in cells.keys.to_pylist()[:20]}
     columns, left_over = Gatherer(common).gather([Part(pa.record_batch({"n": order}), [cells], up_to(rows)).copy()])
     long = columns.drop("n").with_row_index("row").unpivot(index="row", variable_name="key", value_name="text")

@@ -1,6 +1,6 @@
 """The loops that touch every byte and every value. Numba compiles them, and they run without the GIL.
 
-`documents` parses JSON, with `scalars` and `keys` below it, and `columns` counts the values and sorts them into
+`documents` parses JSON, with `scalars`, `keys` and `values` below it. `columns` counts the values and sorts them into
 columns. Those modules import Numba, so the rest of the package sees only `interface` and `machine_code.call`.
 
 The kernels allocate nothing and check no index. `interface` states the room that their callers must give them, and

@@ -110,3 +110,10 @@ def are_equal(text: Bytes, at: int, other: Bytes, other_at: int, length: int) ->
         done += equal
         if done >= length or equal < BLOCK:
             return done >= length
+
+
+@kernel
+def first_bytes(eight: np.uint64, count: int) -> np.uint64:
+    """The shift is made in two halves, since one by all 64 bits is undefined."""
+    half = np.uint64(4 * min(count, 8))
+    return eight & ((np.uint64(1) << half << half) - np.uint64(1))

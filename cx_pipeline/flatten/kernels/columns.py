@@ -2,16 +2,24 @@
 
 import numpy as np
 
-from cx_pipeline.flatten.kernels.blocks import copy_bytes, kernel, word
+from cx_pipeline.flatten.kernels.blocks import copy_bytes, first_bytes, kernel, word
 from cx_pipeline.flatten.kernels.interface import NO_COLUMN, Bytes, Ints, Records, Words
 
 _LONGEST_INLINE = 12
-_HALF = np.uint64(32)
+_ONE, _HALF = np.uint64(1), np.uint64(32)
 
 
 @kernel
 def count(
-    documents: Ints, group_ends: Ints, starts: Ints, fields: Ints, offsets: Ints, latest: Ints, usage: Records
+    documents: Ints,
+    starts: Ints,
+    cells: Ints,
+    fields: Ints,
+    offsets: Ints,
+    _: Bytes,
+    group_ends: Ints,
+    latest: Ints,
+    usage: Records,
 ) -> int:
     """Fills a record of `usage` for each field that each group of rows uses, and returns their number.
 
@@ -22,14 +30,15 @@ def count(
         first_of_group = used
         while row < group_ends[group]:
             for cell in range(np.uint64(starts[documents[row]]), np.uint64(starts[documents[row] + 1])):
-                field = np.uint64(fields[cell])
+                value = np.uint64(cells[cell])
+                field = np.uint64(fields[value])
                 if latest[field] < first_of_group:
                     new = usage[used]
                     new.group, new.field, new.first_row, new.values, new.bytes = group, field, row, 0, 0
                     latest[field], used = used, used + 1
                 record = usage[np.uint64(latest[field])]
                 record.values += 1
-                record.bytes += offsets[cell + np.uint64(1)] - offsets[cell]
+                record.bytes += offsets[value + _ONE] - offsets[value]
             row += 1
     return used
 
@@ -38,38 +47,44 @@ def count(
 def take(
     documents: Ints,
     starts: Ints,
+    cells: Ints,
     fields: Ints,
     offsets: Ints,
-    values: Bytes,
-    new_numbers: Ints,
+    texts: Bytes,
+    new_values: Ints,
     new_starts: Ints,
+    new_cells: Ints,
     new_fields: Ints,
     new_offsets: Ints,
-    new_values: Bytes,
+    new_texts: Bytes,
 ) -> int:
-    """Copies each of the documents once, and returns how many there are. `new_numbers` has -1 for every document."""
-    taken = cells = new_starts[0] = new_offsets[0] = 0
-    for document in documents:
-        if new_numbers[document] < 0:
-            first, end = starts[document], starts[document + 1]
-            copy_bytes(values, offsets[first], offsets[end], new_values, new_offsets[cells])
-            shift = new_offsets[cells] - offsets[first]
-            for cell in range(np.uint64(first), np.uint64(end)):
-                new_fields[np.uint64(cells)] = fields[cell]
-                new_offsets[np.uint64(cells + 1)] = offsets[cell + np.uint64(1)] + shift
-                cells += 1
-            new_numbers[document], new_starts[taken + 1], taken = taken, cells, taken + 1
+    """Copies the documents' cells, and each value that they use once. `new_values` has -1 for every value."""
+    taken = end = new_starts[0] = new_offsets[0] = 0
+    for row in range(len(documents)):
+        for cell in range(np.uint64(starts[documents[row]]), np.uint64(starts[documents[row] + 1])):
+            value = np.uint64(cells[cell])
+            if new_values[value] < 0:
+                to = copy_bytes(texts, offsets[value], offsets[value + _ONE], new_texts, new_offsets[taken])
+                new_values[value], new_fields[taken], new_offsets[taken + 1], taken = (
+                    taken,
+                    fields[value],
+                    to,
+                    taken + 1,
+                )
+            new_cells[np.uint64(end)], end = new_values[value], end + 1
+        new_starts[row + 1] = end
     return taken
 
 
 @kernel
 def scatter(
     documents: Ints,
-    targets: Ints,
     starts: Ints,
+    cells: Ints,
     fields: Ints,
     offsets: Ints,
-    values: Bytes,
+    texts: Bytes,
+    targets: Ints,
     buffer_number: int,
     columns: Ints,
     height: int,
@@ -77,35 +92,31 @@ def scatter(
     validity: Bytes,
     left_over: Ints,
 ) -> int:
-    """Puts row n's cells at row `targets[n]` of their fields' `columns`, as Arrow string views into `values`.
+    """Puts row n's cells at row `targets[n]` of their fields' `columns`, as Arrow string views into `texts`.
 
-    The columns lie one behind the other, `height` rows apart, which is a multiple of 8. A cell with NO_COLUMN goes to
+    The columns lie one behind the other, `height` rows apart, which is a multiple of 8. A value with NO_COLUMN goes to
     `left_over`, followed by its target. Returns the length of that list.
     """
     left = 0
     for row in range(len(documents)):
         for cell in range(np.uint64(starts[documents[row]]), np.uint64(starts[documents[row] + 1])):
-            column = columns[np.uint64(fields[cell])]
+            value = np.uint64(cells[cell])
+            column = columns[np.uint64(fields[value])]
             if column >= 0:
                 place = np.uint64(column * height + targets[row])
                 validity[place >> np.uint64(3)] |= 1 << (targets[row] & 7)
-                view = _view(values, offsets[cell], offsets[cell + np.uint64(1)] - offsets[cell], buffer_number)
-                views[place + place], views[place + place + np.uint64(1)] = view
+                view = _view(texts, offsets[value], offsets[value + _ONE] - offsets[value], buffer_number)
+                views[place + place], views[place + place + _ONE] = view
             elif column == NO_COLUMN:
-                left_over[left], left_over[left + 1] = cell, targets[row]
+                left_over[left], left_over[left + 1] = value, targets[row]
                 left += 2
     return left
 
 
 @kernel
-def _view(values: Bytes, start: int, length: int, buffer_number: int) -> tuple[np.uint64, np.uint64]:
+def _view(texts: Bytes, start: int, length: int, buffer_number: int) -> tuple[np.uint64, np.uint64]:
     """The length and four bytes, and then either the next eight or the place of the whole text."""
-    head = np.uint64(length) | _first_bytes(word(values, start), length) << _HALF
-    if length > _LONGEST_INLINE:
-        return head, np.uint64(buffer_number) | np.uint64(start) << _HALF
-    return head, _first_bytes(word(values, start + 4), max(0, length - 4))
-
-
-@kernel
-def _first_bytes(eight: np.uint64, count: int) -> np.uint64:
-    return eight if count >= 8 else eight & ((np.uint64(1) << np.uint64(8 * count)) - np.uint64(1))
+    head = np.uint64(length) | first_bytes(word(texts, start), length) << _HALF
+    place = np.uint64(buffer_number) | np.uint64(start) << _HALF
+    inline = first_bytes(word(texts, start + 4), max(0, length - 4))
+    return head, place if length > _LONGEST_INLINE else inline

@@ -1,6 +1,4 @@
-"""One pass over JSON documents that leaves a cell, which is a field's number and a text, for each of their values."""
-
-from typing import NamedTuple
+"""One pass over JSON documents that leaves a cell for each of their values. The arrays are those of `cells.Cells`."""
 
 import numpy as np
 
@@ -26,16 +24,10 @@ from cx_pipeline.flatten.kernels.interface import (
 )
 from cx_pipeline.flatten.kernels.keys import COLON, NO_NODE, ROOT, Tree, field_number, is_full, read_key
 from cx_pipeline.flatten.kernels.scalars import BACKSLASH, INVALID, QUOTE, SPACE, copy_scalar, skip_space
+from cx_pipeline.flatten.kernels.values import Output, add_cell, text_end
 
 _OPEN_BRACE, _CLOSE_BRACE, _OPEN_BRACKET, _CLOSE_BRACKET, _COMMA = b"{}[],"
 _DOCUMENTS_AHEAD, _CACHE_LINE = 4, 64
-
-
-class _Output(NamedTuple):
-    fields: Ints
-    offsets: Ints
-    """Cell n's text is `values[offsets[n] : offsets[n + 1]]`, as in an Arrow array."""
-    values: Bytes
 
 
 @kernel
@@ -50,37 +42,42 @@ def shred(
     repeats: Ints,
     totals: Records,
     seed: int,
+    recent: Ints,
     starts: Ints,
+    cells: Ints,
     fields: Ints,
     offsets: Ints,
-    values: Bytes,
+    texts: Bytes,
 ) -> int:
     """Takes the texts in `order`, and fills `starts` with each one's first cell. Returns the number of cells."""
-    tree, out = Tree(nodes, keys, table, field_numbers, repeats, totals, seed), _Output(fields, offsets, values)
-    cells = starts[0] = offsets[0] = 0
+    tree = Tree(nodes, keys, table, field_numbers, repeats, totals, seed)
+    out = Output(cells, fields, offsets, texts, recent, totals)
+    count = starts[0] = offsets[0] = 0
     for document in range(len(order)):
         start, end = np.int64(text_offsets[order[document]]), np.int64(text_offsets[order[document] + 1])
         coming = order[min(document + _DOCUMENTS_AHEAD, len(order) - 1)]
         for at in range(text_offsets[coming], text_offsets[coming + 1], _CACHE_LINE):
             prefetch(text, at)
         following, text[end] = text[end], 0
-        cells = starts[document + 1] = _shred_document(text, start, end, tree, out, cells)  # type: ignore[arg-type]
+        count = starts[document + 1] = _shred_document(text, start, end, tree, out, count)  # type: ignore[arg-type]
         text[end] = following
         if is_full(tree):
             return TREE_IS_FULL
-    return cells
+    return count
 
 
 @kernel
-def _shred_document(text: Bytes, start: int, end: int, tree: Tree, out: _Output, first_cell: int) -> int:
+def _shred_document(text: Bytes, start: int, end: int, tree: Tree, out: Output, first_cell: int) -> int:
     """A text that is no strict JSON object is one string, at the root. Of a repeated key, the last wins."""
     totals = tree.totals[0]
+    first_value = totals.values
     while True:
-        totals.repeats = 0
+        totals.repeats, totals.values = 0, first_value
         at, cells = _shred_object(text, skip_space(text, start), tree, out, first_cell)
         if at == INVALID or skip_space(text, at) != end:
-            to = copy_bytes(text, start, end, out.values, out.offsets[first_cell])
-            return _add_cell(out, first_cell, field_number(tree, ROOT, STRING), to)
+            totals.values = first_value
+            to = copy_bytes(text, start, end, out.texts, text_end(out))
+            return add_cell(out, first_cell, field_number(tree, ROOT, STRING), to)
         if totals.repeats == 0:
             return cells
         for index in range(totals.repeats):
@@ -88,7 +85,7 @@ def _shred_document(text: Bytes, start: int, end: int, tree: Tree, out: _Output,
 
 
 @kernel
-def _shred_object(text: Bytes, at: int, tree: Tree, out: _Output, cells: int) -> tuple[int, int]:
+def _shred_object(text: Bytes, at: int, tree: Tree, out: Output, cells: int) -> tuple[int, int]:
     """Returns the position behind the object, and the number of cells."""
     if byte(text, at) != _OPEN_BRACE:
         return INVALID, cells
@@ -115,22 +112,16 @@ def _shred_object(text: Bytes, at: int, tree: Tree, out: _Output, cells: int) ->
 
 
 @kernel
-def _shred_value(text: Bytes, at: int, tree: Tree, node: int, depth: int, out: _Output, cells: int) -> tuple[int, int]:
+def _shred_value(text: Bytes, at: int, tree: Tree, node: int, depth: int, out: Output, cells: int) -> tuple[int, int]:
     """Any value but an object."""
-    to = out.offsets[np.uint64(cells)]
+    to = text_end(out)
     if byte(text, at) == _OPEN_BRACKET:
-        at, to, kind = _copy_array(text, at, tree, node, MAX_DEPTH - depth, out.values, to)
+        at, to, kind = _copy_array(text, at, tree, node, MAX_DEPTH - depth, out.texts, to)
     else:
-        at, to, kind = copy_scalar(text, at, out.values, to, False)
+        at, to, kind = copy_scalar(text, at, out.texts, to, False)
     if at == INVALID or kind == NULL:
         return at, cells
-    return at, _add_cell(out, cells, field_number(tree, node, kind), to)
-
-
-@kernel
-def _add_cell(out: _Output, cells: int, field: int, end: int) -> int:
-    out.fields[np.uint64(cells)], out.offsets[np.uint64(cells + 1)] = field, end
-    return cells + 1
+    return at, add_cell(out, cells, field_number(tree, node, kind), to)
 
 
 @kernel

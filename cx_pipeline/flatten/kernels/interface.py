@@ -33,7 +33,9 @@ NODE = np.dtype(
 )
 """One key at one place in the documents. Node 0 is the root."""
 
-TOTALS = np.dtype([("nodes", np.int32), ("key_bytes", np.int32), ("fields", np.int32), ("repeats", np.int32)])
+TOTALS = np.dtype([(name, np.int32) for name in ("nodes", "key_bytes", "fields", "repeats", "values")])
+
+RECENT_VALUES = 1 << 15
 
 USAGE = np.dtype(
     [("group", np.int32), ("field", np.int32), ("first_row", np.int32), ("values", np.int32), ("bytes", np.int64)]
@@ -43,10 +45,11 @@ TREE_IS_FULL = -1
 NO_COLUMN, IGNORED = -1, -2
 
 _U8, _I32, _U64 = map(np.dtype, (np.uint8, np.int32, np.uint64))
+_CELLS = _I32, _I32, _I32, _I32, _U8
 SIGNATURES: dict[str, tuple[np.dtype[Any] | type[int], ...]] = {
-    "documents.shred": (_U8, _I32, _I32, NODE, _U8, _I32, _I32, _I32, TOTALS, int, _I32, _I32, _I32, _U8),
-    "columns.count": (_I32, _I32, _I32, _I32, _I32, _I32, USAGE),
-    "columns.take": (_I32, _I32, _I32, _I32, _U8, _I32, _I32, _I32, _I32, _U8),
-    "columns.scatter": (_I32, _I32, _I32, _I32, _I32, _U8, int, _I32, int, _U64, _U8, _I32),
+    "documents.shred": (_U8, _I32, _I32, NODE, _U8, _I32, _I32, _I32, TOTALS, int, _I32, *_CELLS),
+    "columns.count": (_I32, *_CELLS, _I32, _I32, USAGE),
+    "columns.take": (_I32, *_CELLS, _I32, *_CELLS),
+    "columns.scatter": (_I32, *_CELLS, _I32, int, _I32, int, _U64, _U8, _I32),
 }
 """The kernels that can be called, each with the element type of its arrays. Each returns an integer."""

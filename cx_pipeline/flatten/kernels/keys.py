@@ -97,11 +97,11 @@ def _look_up(text: Bytes, at: int, tree: Tree, parent: int) -> tuple[int, int]:
 def _hash(keys: Bytes, start: int, end: int, seed: int) -> int:
     state = np.uint64(seed)
     for at in range(start, end, 8):
-        state = _mix(_mix(state) ^ (word(keys, at) << np.uint64(8 * max(0, at + 8 - end))))
-    return np.int64(_mix(state) >> np.uint64(1))  # type: ignore[return-value]
+        state = mix(mix(state) ^ (word(keys, at) << np.uint64(8 * max(0, at + 8 - end))))
+    return np.int64(mix(state) >> np.uint64(1))  # type: ignore[return-value]
 
 
 @kernel
-def _mix(state: np.uint64) -> np.uint64:
+def mix(state: np.uint64) -> np.uint64:
     state *= _ODD_NUMBER
     return state ^ (state >> np.uint64(32))
