@@ -22,7 +22,7 @@ from cx_pipeline.hours import team_of
 from cx_pipeline.storage import Store, StoredFile
 from cx_pipeline.storage.parquet_columns import local_columns
 
-_BATCH_ROWS = 48_000
+_BATCH_ROWS = 72_000
 _CHUNK_BYTES = 3 << 20
 _CHUNK_ROWS = 8192
 _FIRST_CHUNK_ROWS = 512

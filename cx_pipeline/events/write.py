@@ -40,7 +40,7 @@ from cx_pipeline.storage import Store, StoredFile
 FILE_BYTES = 2 << 30
 """Of decoded values; about 250 MB of Parquet. An hour with more is written in rounds, so the spool stays this small."""
 
-BATCH_BYTES = 16 << 20
+BATCH_BYTES = 24 << 20
 """Of source text. Larger batches spread the cost of each call, and smaller ones stay in cache."""
 
 MOST_FILES = 24
@@ -89,19 +89,13 @@ def write_part(context: RunContext, plan: HourPlan, sources: Sequence[StoredFile
 
 
 class EventsWriter:
-    def __init__(
-        self,
-        files: FileWriter,
-        settings: FieldSettings,
-        target: FieldColumns | None = None,
-        most_files: int = MOST_FILES,
-    ) -> None:
+    def __init__(self, files: FileWriter, settings: FieldSettings, target: FieldColumns | None = None) -> None:
         """With `target`, the files are written for those columns, and the table's own are left as they are."""
         self._files = files
         self._table = files.table
         self._settings = settings
         self._target = target
-        self._most_files = most_files
+        self._most_files = MOST_FILES
         self._start = self._table.snapshot
         self._field_counts = FieldCounts(settings, self._start.field_columns if target is None else target)
         self.new_columns: list[str] = []
@@ -121,6 +115,8 @@ class EventsWriter:
             raise FileVanishedError(f"Another run has replaced files of {self._table.name}.")
         stored = Selection(self._start, [*keys])
         resolver = stored.resolver
+        if len(keys) > 1 or self._start.log.files[keys[0]].tag:  # only a file of format 1 was never packed
+            self._most_files = 1
 
         def piece_of(group: tuple[str, pl.DataFrame]) -> tuple[str, Piece] | None:
             return (group[0], stored_piece(rows, resolver)) if len(rows := keep(group[1])) else None

@@ -18,7 +18,7 @@ WASTED_CELLS = 1_000_000
 
 _SMALL_HOUR = 5  # times as many are worth it to keep an hour in one file
 _ROW_GROUP_ROWS = 32_768
-_ROW_GROUP_CELLS = 2_000_000
+_ROW_GROUP_CELLS = 3_000_000
 _ROW_GROUP_BYTES = 32 << 20
 _COLUMN_BYTES = 4 << 20  # Polars holds a dozen row groups of each column that it reads or writes
 _CELL_BYTES = 16
