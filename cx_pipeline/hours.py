@@ -106,6 +106,10 @@ def have_plain_teams(keys: Iterable[str]) -> bool:
     return all(_PLAIN_TEAM.fullmatch(team) for team in set(map(team_of, keys)))
 
 
+def is_expired(period: Period, retention: timedelta | None) -> bool:
+    return retention is not None and period.hours[-1].end <= datetime.now(UTC) - retention
+
+
 def parse_period(value: PeriodLike) -> Period:
     if isinstance(value, Hour | Day):
         return value

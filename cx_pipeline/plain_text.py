@@ -4,6 +4,8 @@ import json
 import re
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _MARKDOWN_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 
@@ -15,6 +17,11 @@ def for_terminal(text: str) -> str:
 def for_json_line(encoded: str) -> str:
     """JSON text with the same meaning, without the control characters that JSON lets stand."""
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded)
+
+
+def json_unescaped(text: str) -> str:
+    """What is no JSON escape stays as it is."""
+    return _JSON_ESCAPES.sub(lambda run: _SURROGATE.sub("\ufffd", json.loads(f'"{run[0]}"')), text)
 
 
 def toml_string(text: str) -> str:

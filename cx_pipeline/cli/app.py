@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 import typer
 
-from cx_pipeline.cli import catalog, crawl, demo, fields, find, grok, init, partition, report, run, sql, status
+from cx_pipeline.cli import catalog, crawl, demo, erase, fields, find, grok, init, partition, report, run, sql, status
 from cx_pipeline.cli.output import notice
 from cx_pipeline.cli.signals import ending_on_signals
 from cx_pipeline.collector import quick_process
@@ -27,6 +27,7 @@ app.command()(sql.sql)
 app.command()(find.find)
 app.command()(fields.fields)
 app.command()(report.report)
+app.command()(erase.erase)
 app.command()(crawl.crawl)
 app.add_typer(catalog.app, name="catalog")
 app.add_typer(grok.app, name="grok")

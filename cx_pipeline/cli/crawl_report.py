@@ -84,6 +84,7 @@ def _field_rows(application: Application) -> list[tuple[str, str, int | None, st
     for path, kinds in application.fields.items():
         counted = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
         notes = [f"conflict: {counted}" if path in application.conflicts else "", logs.get(path, "")]
+        notes += [f"may hold: {mask}" for mask, paths in application.sensitive.items() if path in paths]
         rows.append((path, ", ".join(kinds), sum(kinds.values()), "; ".join(filter(None, notes))))
     if application.unparsed:
         rows.append((RAW_DATA, "string", application.unparsed, logs.get(RAW_DATA, "not a JSON object")))

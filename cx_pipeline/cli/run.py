@@ -52,6 +52,8 @@ def run(
     ]
     if rows:
         print_rows(["hour", "state", "events", "seconds"], rows, output_format)
+    for label in built[0].touched if built else ():
+        notice(f"Events touched by {label}: {sum(outcome.touched[label] for outcome in built):,}.")
     summary = (
         f"Hours built: {len(built):,}, with {sum(outcome.events for outcome in built):,} events. "
         f"Already built: {len(backlog.built):,}. Failed: {len(failed):,}. Took {time.perf_counter() - started:.1f} s."

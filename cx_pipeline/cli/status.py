@@ -21,7 +21,16 @@ from cx_pipeline.plain_text import for_terminal
 if TYPE_CHECKING:
     from cx_pipeline.query.status import Status
 
-_MARKS = {"built": "#", "stale": "S", "missing": "M", "unreadable": "!", "damaged": "D", "waiting": "w", "empty": "."}
+_MARKS = {
+    "built": "#",
+    "stale": "S",
+    "missing": "M",
+    "unreadable": "!",
+    "damaged": "D",
+    "waiting": "w",
+    "expired": "x",
+    "empty": ".",
+}
 _MOST_REASONS = 30
 
 
@@ -32,7 +41,7 @@ def status(
     settings: RequiredSettings,
     output_format: FormatOption = Format.TABLE,
 ) -> None:
-    """Show each hour as built, stale, missing, unreadable or damaged.
+    """Show each hour as built, stale, missing, unreadable, damaged or expired.
 
     Exits with 1 when anything is behind or, with --last, when no file has arrived for max_silence.
     """

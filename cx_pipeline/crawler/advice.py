@@ -6,13 +6,19 @@ from collections.abc import Iterator, Sequence
 from cx_pipeline.crawler.applications import Application, kinds_conflict
 from cx_pipeline.crawler.names import numbered_names
 from cx_pipeline.fields.kinds import EMPTY_LIST
-from cx_pipeline.plain_text import sql_string, toml_string
+from cx_pipeline.fields.paths import parse_path
+from cx_pipeline.plain_text import for_terminal, sql_string, toml_string
+from cx_pipeline.privacy.masks import displayed
 from cx_pipeline.settings.model import BUILT_IN_TABLES
+from cx_pipeline.settings.privacy import MASKS
+
+_MOST_NAMED = 12
 
 
 def suggested_settings(applications: Sequence[Application]) -> str:
     """Empty when the defaults will do."""
-    return "\n\n".join("\n".join(section) for section in (*_field_sections(applications), *_classifiers(applications)))
+    sections = *_field_sections(applications), *_privacy(applications), *_classifiers(applications)
+    return "\n\n".join(map("\n".join, sections))
 
 
 def _field_sections(applications: Sequence[Application]) -> Iterator[list[str]]:
@@ -29,6 +35,25 @@ def _field_sections(applications: Sequence[Application]) -> Iterator[list[str]]:
     if conflicts := sorted(path for path, counts in kinds.items() if kinds_conflict(set(counts))):
         choices = [f"{toml_string(path)} = {toml_string(kinds[path].most_common(1)[0][0])}" for path in conflicts]
         yield ["[fields.types]", "# The kind that takes the plain column name. Others get a sibling column.", *choices]
+
+
+def _privacy(applications: Sequence[Application]) -> Iterator[list[str]]:
+    found = {mask: sorted({path for one in applications for path in one.sensitive.get(mask, ())}) for mask in MASKS}
+    if not (masks := [mask for mask in MASKS if found[mask]]):
+        return
+    lines = ["[privacy]"]
+    for mask in masks:
+        more = f", and {len(found[mask]) - _MOST_NAMED:,} more" if len(found[mask]) > _MOST_NAMED else ""
+        lines.append(
+            for_terminal(
+                displayed(f"# The mask {mask} finds something in {', '.join(found[mask][:_MOST_NAMED])}{more}.")
+            )
+        )
+    lines.append(f"mask = [{', '.join(map(toml_string, masks))}]")
+    if addresses := [path for path in found["email"] if "mail" in parse_path(path)[-1].lower()]:
+        lines += ["# Hashed, addresses still join and count. That needs CX_HASH_KEY."]
+        lines += [f"# hash = [{', '.join(map(toml_string, addresses))}]"]
+    yield lines
 
 
 def _classifiers(applications: Sequence[Application]) -> Iterator[list[str]]:

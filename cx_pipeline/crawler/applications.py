@@ -12,9 +12,12 @@ from cx_pipeline.crawler.classifiers.logs import known_format
 from cx_pipeline.crawler.sampling import evenly
 from cx_pipeline.errors import FileVanishedError, UnreadableFileError
 from cx_pipeline.fields.columns import FieldColumns
+from cx_pipeline.fields.id_keys import object_above_id
 from cx_pipeline.fields.kinds import EMPTY_LIST, ROW, Field
+from cx_pipeline.fields.paths import parse_path
 from cx_pipeline.flatten.field_counts import FieldCounts
-from cx_pipeline.flatten.pieces import Piece, decode_batch
+from cx_pipeline.flatten.pieces import APPLICATION, Piece, decode_batch, path_of_key
+from cx_pipeline.privacy.masks import BUILT_IN
 from cx_pipeline.settings.classifiers import RAW_DATA
 from cx_pipeline.settings.fields import FieldSettings
 from cx_pipeline.storage import Store, StoredFile
@@ -49,6 +52,8 @@ class Application:
     """The paths with kinds that cannot share a column."""
     id_keyed: list[str]
     log_fields: list[LogField]
+    sensitive: dict[str, list[str]]
+    """For each built-in mask, the paths in which it finds something."""
 
 
 def describe_applications(store: Store, files: Sequence[StoredFile], notes: list[str]) -> list[Application]:
@@ -77,6 +82,7 @@ class _ApplicationSample:
         self._events: Counter[str | None] = Counter()
         self._unparsed: Counter[str | None] = Counter()
         self._lines: dict[str | None, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        self._sensitive: dict[str | None, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
 
     def add(self, piece: Piece) -> None:
         usage, applications = piece.usage(), piece.application_of_rows()
@@ -86,10 +92,26 @@ class _ApplicationSample:
             self._unparsed[usage.applications[group]] += values if usage.keys[field] == RAW_DATA else 0
         is_text = pl.col("key").str.starts_with("string:") | (pl.col("key") == RAW_DATA)
         for cells in piece.cells:
-            lines = cells.to_frame().filter(is_text, pl.col("text").str.contains(_LIKE_A_LOG_LINE))
+            values = cells.to_frame()
+            self._note_sensitive(values.with_columns(applications[values[ROW]]))
+            lines = values.filter(is_text, pl.col("text").str.contains(_LIKE_A_LOG_LINE))
             grouped = lines.group_by(applications[lines[ROW]], "key", maintain_order=True)
             for application, key, texts in grouped.agg(pl.head("text", _LINES_KEPT)).iter_rows():
                 self._lines[application][key if key == RAW_DATA else Field.from_key(key).path] += texts
+
+    def _note_sensitive(self, values: pl.DataFrame) -> None:
+        values = values.filter(~pl.col("key").str.contains("^(boolean:|timestamp$|source_file$)")).drop(ROW).unique()
+        paths = {key: path_of_key(key) for key in values["key"].unique()}
+        keys = values["key"].replace_strict(
+            {key: parse_path(path)[-1] for key, path in paths.items()}, return_dtype=pl.String
+        )
+        texts = (
+            values["key"].replace_strict(paths, return_dtype=pl.String) + " " + values["text"]
+        )  # a key can be one too
+        for name, mask in BUILT_IN.items():
+            masked, texts = texts, mask.replace(texts, keys)
+            for key, application in values.filter(masked != texts).select("key", APPLICATION).unique().iter_rows():
+                self._sensitive[application][name].add(object_above_id(paths[key]) or paths[key])
 
     def applications(self) -> list[Application]:
         counts, id_keyed = self._field_counts.by_application(), self._field_counts.id_keyed_by_application()
@@ -116,6 +138,7 @@ class _ApplicationSample:
                 for path, fit in fits
                 if fit
             ],
+            {mask: sorted(paths) for mask, paths in self._sensitive[name].items()},
         )
 
 

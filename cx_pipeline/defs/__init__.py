@@ -1,4 +1,4 @@
-"""The Dagster face of the pipeline: assets, jobs, sensors and the schedule, as thin wrappers around `pipeline`."""
+"""The Dagster face of the pipeline: assets, jobs, sensors and schedules, as thin wrappers around `pipeline`."""
 
 import dagster as dg
 
@@ -7,6 +7,7 @@ from cx_pipeline.defs.crawls import crawl_definitions
 from cx_pipeline.defs.loaded import Loaded
 from cx_pipeline.defs.requests import DAILY_JOB, HOURLY_JOB
 from cx_pipeline.defs.resources import build_resources
+from cx_pipeline.defs.retention import remove_expired, retention
 from cx_pipeline.defs.sensors import build_sensors, hourly_schedule
 from cx_pipeline.settings.loading import loader_of
 from cx_pipeline.settings.model import Settings
@@ -30,9 +31,9 @@ def build_definitions(settings: Settings, *, follow_edits: bool = True) -> dg.De
     ]
     own = dg.Definitions(
         assets=[raw_archive(loaded.settings), hourly, daily],
-        jobs=jobs,
+        jobs=[*jobs, remove_expired],
         sensors=build_sensors(loaded),
-        schedules=[hourly_schedule(loaded)],
+        schedules=[hourly_schedule(loaded), retention],
         resources=build_resources(settings, loader_of(settings) if follow_edits else lambda: settings),
     )
     return dg.Definitions.merge(own, *map(crawl_definitions, settings.crawls))

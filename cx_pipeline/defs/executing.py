@@ -30,6 +30,7 @@ class Executor:
         self._repository = build_definitions(settings, follow_edits=False).get_repository_def()
         self._instance = open_instance(home)
         self._force = force
+        self._rules = [rule.label for rule in settings.privacy.rules]
 
     def close(self) -> None:
         self._instance.dispose()
@@ -70,6 +71,7 @@ class Executor:
                     seconds=sum(table.get("seconds", 0) for table in tables.values()),
                     errors=[*errors.get(str(period), ()), *problems[dg.AssetCheckSeverity.ERROR]],
                     warnings=problems[dg.AssetCheckSeverity.WARN],
+                    touched={label: tables.get(EVENTS, {}).get(label, 0) for label in self._rules},
                 )
             )
         return outcomes

@@ -13,6 +13,7 @@ from cx_pipeline.fields.fixed_columns import ENVELOPE_PATHS
 from cx_pipeline.fields.paths import ROOTS, parse_path
 from cx_pipeline.lake.read import Selection, collect_period
 from cx_pipeline.plain_text import as_code, for_markdown
+from cx_pipeline.privacy.masks import for_display
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.table_spec import BuildResult, TableSpec
 
@@ -116,7 +117,14 @@ def markdown_table(frame: pl.DataFrame) -> str:
         texts = ("" if cell is None else for_markdown(str(cell)[:_PREVIEW_WIDTH]) for cell in cells)
         return f"| {' | '.join(texts)} |"
 
+    frame = _masked(frame)
     return "\n".join([line(frame.columns), "|" + " --- |" * frame.width, *map(line, frame.iter_rows())])
+
+
+def _masked(frame: pl.DataFrame) -> pl.DataFrame:
+    """A column may be a capture or a group that holds nothing but a password or a card number."""
+    texts = [values.cast(pl.String) for values in frame if values.dtype == pl.String or values.dtype.is_integer()]
+    return frame.with_columns(for_display(values, key=values.name) for values in texts)
 
 
 def _columns_of(source: str, upstream: Selection) -> list[str]:

@@ -22,6 +22,7 @@ from cx_pipeline.hours import Period, parse_hour
 from cx_pipeline.lake.versions import version_text
 from cx_pipeline.pipeline.build import Outcomes
 from cx_pipeline.plain_text import for_terminal
+from cx_pipeline.privacy.masks import displayed
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.table_spec import BuildResult, CheckResult, TableSpec
 
@@ -101,10 +102,12 @@ class RunReport:
                         asset_key=key,
                         check_name=check.name,
                         passed=found.passed,
-                        metadata=dict(found.figures),
+                        metadata={
+                            name: displayed(one) if isinstance(one, str) else one for name, one in found.figures.items()
+                        },
                         target_materialization_data=target,
                         severity=dg.AssetCheckSeverity.ERROR if check.means_wrong_rows else dg.AssetCheckSeverity.WARN,
-                        description=for_terminal(found.summary),
+                        description=for_terminal(displayed(found.summary)),
                         blocking=False,
                         partition=result.period.partition_key,
                     )

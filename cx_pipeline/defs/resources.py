@@ -20,7 +20,9 @@ PIPELINE = "cx_pipeline"
 
 _SOURCE_S3, _LAKE_S3 = "cx_source_s3", "cx_lake_s3"
 
-DagsterContext = dg.AssetExecutionContext | dg.SensorEvaluationContext | dg.ScheduleEvaluationContext
+DagsterContext = (
+    dg.AssetExecutionContext | dg.OpExecutionContext | dg.SensorEvaluationContext | dg.ScheduleEvaluationContext
+)
 
 
 class _LazyS3Resource(S3Resource):

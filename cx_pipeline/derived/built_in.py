@@ -24,6 +24,8 @@ from cx_pipeline.table_spec import BuildResult, Check, CheckResult
 SEVERITY_BY_APPLICATION = "severity_by_application"
 ERROR_PATTERNS = "error_patterns"
 FIELD_USAGE = "field_usage"
+COUNTING_TABLES = (SEVERITY_BY_APPLICATION, "volume_by_subsystem", "daily_summary")
+"""They hold no log text."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +89,7 @@ def _error_patterns_table(settings: ErrorPatternSettings) -> DerivedTable:
         name=ERROR_PATTERNS,
         description="One row for each application, severity and message template in the hour, at Warning and above.",
         group=GROUP,
-        digest=settings.digest(),
+        digest=f"{settings.digest()}-masked",
         reads_column_names=False,
         lineage={name: [name] for name in (APPLICATION, "severity")}
         | {name: [*settings.message_fields, "raw_data"] for name in ("template", "example")}

@@ -7,6 +7,7 @@ import polars as pl
 from cx_pipeline.fields.fixed_columns import WARNING_AND_ABOVE
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.flatten.streaming import batches, lazy_frames
+from cx_pipeline.privacy.masks import for_display
 from cx_pipeline.storage.spill import in_parts
 
 # One mask for every kind of value: an id that happens to be all digits must not make a template of its own.
@@ -33,15 +34,19 @@ def template(message: pl.Expr) -> pl.Expr:
 
 
 def error_patterns(events: pl.LazyFrame, resolver: Resolver, message_fields: Sequence[str]) -> pl.LazyFrame:
-    message = pl.coalesce(*map(resolver.text, message_fields), "raw_data").str.head(_LONGEST_EXAMPLE)
-    singles = events.filter(pl.col("severity").is_in(WARNING_AND_ABOVE)).select(
+    message = pl.coalesce(*map(resolver.text, message_fields), "raw_data").str.head(2 * _LONGEST_EXAMPLE)
+    masked = message.map_batches(
+        for_display, pl.String, is_elementwise=True
+    )  # before the cut, which could halve a card
+    troubled = events.filter(pl.col("severity").is_in(WARNING_AND_ABOVE))
+    singles = troubled.with_columns(example=masked.str.head(_LONGEST_EXAMPLE)).select(
         "applicationname",
         "severity",
-        template=template(message),
+        template=template(pl.col("example")),
         events=pl.lit(1, pl.Int64),
         first_seen="timestamp",
         last_seen="timestamp",
-        example=message,
+        example="example",
         **{f"example_{name}": name for name in _IDENTITY},
     )
     return combined_patterns(singles)

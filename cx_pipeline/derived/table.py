@@ -5,16 +5,18 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
 import msgspec
 import polars as pl
 
 from cx_pipeline.derived.rows import TeamRows
 from cx_pipeline.errors import FileVanishedError, LakeError
-from cx_pipeline.hours import Hour, HourRange, Period, parse_period, team_of
+from cx_pipeline.hours import Hour, HourRange, Period, is_expired, parse_period, team_of
 from cx_pipeline.lake.data_files import FileWriter
 from cx_pipeline.lake.errors import explained_engine_errors
 from cx_pipeline.lake.growth import Growth
+from cx_pipeline.lake.purge import remove_periods
 from cx_pipeline.lake.staging import Staging, TableChange
 from cx_pipeline.lake.table import DAILY, HOURLY, LEDGER, Snapshot, encode_ledger
 from cx_pipeline.lake.transaction import Columns, Update, change_columns
@@ -63,6 +65,15 @@ class DownstreamTable(TableSpec[Inputs]):
     upstream: str = EVENTS
     reads_column_names: bool = True
     """False when a rewrite upstream, which moves values between columns, cannot change its rows."""
+    retention: timedelta | None = None
+    upstream_retention: timedelta | None = None
+
+    def is_final(self, period: Period) -> bool:
+        """Once it or what it is made from has expired, a period is never built again."""
+        return is_expired(period, self.retention) or is_expired(period, self.upstream_retention)
+
+    def remove(self, context: RunContext, periods: Sequence[Period]) -> None:
+        remove_periods(self.table(context), periods)
 
     @abstractmethod
     def schema(self, upstream: Snapshot) -> Mapping[str, pl.DataType]:
@@ -79,6 +90,8 @@ class DownstreamTable(TableSpec[Inputs]):
         return fingerprint(parts)
 
     def is_stale(self, own: Snapshot | None, upstream: Snapshot, period: Period) -> bool:
+        if self.is_final(period):
+            return False
         if own and own.was_edited(period):
             return True
         version = own.version(period) if own else NO_VERSION
@@ -106,6 +119,8 @@ class DownstreamTable(TableSpec[Inputs]):
     def plan(self, context: RunContext, period: Period, force: bool) -> Inputs | None:
         table, upstream = self.table(context), context.lake.table(self.upstream).snapshot
         inputs = Inputs(period, table.snapshot.version(period), upstream, force=force)
+        if self.is_final(period):
+            return None
         if isinstance(period, Hour) and not any(inputs.versions) and context.source_files(period):
             raise self._not_built(period)
         if self.is_stale(table.snapshot, upstream, period):
@@ -154,7 +169,9 @@ class DownstreamTable(TableSpec[Inputs]):
         table, upstream, schema = self.table(context), context.lake.table(self.upstream).snapshot, self._schema(context)
         for period in map(parse_period, table.snapshot.versions):
             # No run is ever made for a period before `start`.
-            if period.hours[0].day < context.settings.first_day and (plan := self.plan(context, period, force=False)):
+            if self.is_final(period):
+                self._stage_converted(context, period)
+            elif period.hours[0].day < context.settings.first_day and (plan := self.plan(context, period, force=False)):
                 self.write(context, plan)
 
         def change_for(current: Snapshot) -> TableChange | None:
@@ -167,6 +184,18 @@ class DownstreamTable(TableSpec[Inputs]):
             return TableChange((schema, {}), updates) if _is_retyped(current, schema) else None
 
         Staging(table).commit(change_for)
+
+    def _stage_converted(self, context: RunContext, period: Period) -> None:
+        """A period that cannot be built again keeps its rows, as far as they read as the new types."""
+        own, upstream = self.table(context).snapshot, context.lake.table(self.upstream).snapshot
+        if (name := self.staged_name(own, upstream, period)) in Staging(own.table).names_of(period):
+            return
+        schema, keys = self._schema(context), own.files_of(period)
+        kept = [pl.col(column).cast(dtype, strict=False) for column, dtype in schema.items() if column in own.schema]
+        with FileWriter(own.table, period, own.version(period), staged=True) as writer:
+            for key in keys:
+                writer.write(team_of(key), own.scan([key]).select(kept))
+            Staging(own.table).put(name, Update(str(period), own.version(period), None, writer.written, keys))
 
     def _schema(self, context: RunContext) -> Mapping[str, pl.DataType]:
         upstream = context.lake.table(self.upstream).snapshot

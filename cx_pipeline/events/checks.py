@@ -90,22 +90,28 @@ def _check(
     return define
 
 
-@_check("rows_reconcile", "Each source file has as many rows here as its footer states.", means_wrong_rows=True)
+@_check(
+    "rows_reconcile",
+    "Each source file has as many rows here as its footer states, less those dropped or erased.",
+    means_wrong_rows=True,
+)
 def _rows_reconcile(facts: _Facts) -> CheckResult:
-    expected = {entry.key: entry.rows - entry.dropped for entry in facts.ledger.files if entry.rows > entry.dropped}
+    expected = {entry.key: entry.held for entry in facts.ledger.files if entry.held}
     wrong = sorted({key for key, _ in expected.items() ^ facts.rows_by_file.items()})
     retained = [entry for entry in facts.ledger.files if entry.retained]
     figures = {
         "rows": facts.rows,
         "ledger_rows": facts.ledger.rows,
         "retained_files": len(retained),
-        "retained_rows": sum(entry.rows - entry.dropped for entry in retained),
+        "retained_rows": sum(entry.held for entry in retained),
+        "dropped_events": (removed := sum(entry.removed for entry in facts.ledger.files)),
         "skipped_files": len(facts.ledger.skipped),
     }
     if wrong:
         return CheckResult(False, f"The rows of {len(wrong)} files differ from the ledger, first {wrong[0]}.", figures)
+    privacy = f" {removed:,} events were dropped or erased." if removed else ""
     summary = f"{facts.rows:,} rows from {len(expected):,} files, {len(retained):,} of them retained"
-    return CheckResult(True, f"{summary}; {len(facts.ledger.skipped):,} files skipped.", figures)
+    return CheckResult(True, f"{summary}; {len(facts.ledger.skipped):,} files skipped.{privacy}", figures)
 
 
 @_check("unparsed_payloads", f"At most {_MOST_UNPARSED:.0%} of the payloads are not JSON objects.")

@@ -7,7 +7,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from cx_pipeline.events.duplicates import DuplicateFinder
-from cx_pipeline.events.history import GAINED, history_of
+from cx_pipeline.events.history import GAINED, RULES, history_of
 from cx_pipeline.events.ledger import OVERLAP, EventsLedger, SourceEntry
 from cx_pipeline.events.plan import HourPlan
 from cx_pipeline.events.write import EventsWriter, WrittenPart
@@ -15,6 +15,7 @@ from cx_pipeline.hours import team_of
 from cx_pipeline.lake.data_files import FileWriter
 from cx_pipeline.lake.errors import explained_engine_errors
 from cx_pipeline.lake.growth import Gain, Growth, files_to_merge
+from cx_pipeline.lake.purge import purge_mark
 from cx_pipeline.lake.table import LEDGER, encode_ledger
 from cx_pipeline.lake.transaction import Update
 from cx_pipeline.lake.versions import files_mark
@@ -23,9 +24,9 @@ from cx_pipeline.run_context import RunContext
 
 def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenPart]) -> Update:
     """The parts must together have read all of `plan.to_read`."""
-    rows_read = {key: rows for part in parts for key, rows in part.source_rows.items()}
+    read_now = {entry.key: entry for part in parts for entry in part.sources}
     before = {entry.key: entry for entry in plan.ledger.files}
-    after = _entries(plan, before, rows_read, retains=context.settings.on_source_loss == "retain")
+    after = _entries(plan, before, read_now, retains=context.settings.on_source_loss == "retain")
     overlaps, removed = dict(plan.ledger.overlaps), sorted(plan.lost_files)
     new_files = [file for part in parts for file in part.files]
     merged: dict[str, list[str]] = {}
@@ -36,7 +37,7 @@ def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenP
             its_before, its_after = (
                 {key: one for key, one in all_.items() if team_of(key) == team} for all_ in (before, after)
             )
-            old_keys, read = [key for key in stored if team_of(key) == team], its_after.keys() & rows_read.keys()
+            old_keys, read = [key for key in stored if team_of(key) == team], its_after.keys() & read_now.keys()
             revision = _TeamRevision(context, files, team, old_keys, its_before, its_after, read)
             if revision.has_changed or not its_before:
                 # Format 1 recorded neither the times of files nor their overlaps.
@@ -48,16 +49,18 @@ def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenP
     held = {*stored, *(file.key for file in files.written)} - set(removed)
     growth = Growth(files_mark(held))
     if stored and not plan.repairs and merged.keys() >= set(removed):
-        gain = Gain(files_mark(stored), sorted(rows_read), [file.key for file in new_files])
+        gain = Gain(files_mark(stored), sorted(read_now), [file.key for file in new_files])
         growth = plan.ledger.growth.after(gain, merged, held)
     ledger = EventsLedger(
-        tuple(entry for _, entry in sorted(after.items()) if not entry.retained or entry.dropped < entry.rows),
+        tuple(entry for _, entry in sorted(after.items()) if not entry.retained or entry.held),
         plan.listing.skipped,
         tuple(name for part in parts for name in part.new_columns),
         {team: rows for team, rows in overlaps.items() if rows},
         growth,
     )
     marks = {OVERLAP: sum(ledger.overlaps.values())}
+    if RULES in map(history_of(context).why_stale, set(removed) & context.events.snapshot.log.files.keys()):
+        marks |= purge_mark()
     return Update(
         str(plan.hour),
         plan.base,
@@ -71,15 +74,19 @@ def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenP
 
 
 def _entries(
-    plan: HourPlan, before: Mapping[str, SourceEntry], rows_read: Mapping[str, int], retains: bool
+    plan: HourPlan, before: Mapping[str, SourceEntry], read_now: Mapping[str, SourceEntry], retains: bool
 ) -> dict[str, SourceEntry]:
     entries = {key: replace(entry, retained=True) for key, entry in before.items() if retains}
     for file in plan.listing.files:
         old = before.get(file.key)
-        rows = rows_read.get(file.key, old.rows if old else 0)
+        entry = read_now.get(file.key) or old or SourceEntry(file.key, 0, "", 0)
         # A file that was only copied or touched keeps its first time, or it would pass for a merge of later files.
-        written = old.written if old and old.written and (old.size, old.rows) == (file.size, rows) else file.modified
-        entries[file.key] = SourceEntry(file.key, file.size, file.version, rows, written)
+        written = (
+            old.written if old and old.written and (old.size, old.rows) == (file.size, entry.rows) else file.modified
+        )
+        entries[file.key] = replace(
+            entry, size=file.size, version=file.version, written=written, retained=False, dropped=0
+        )
     return entries
 
 
@@ -119,7 +126,7 @@ class _TeamRevision:
         for (name,), rows in found.dropped.group_by("source_file") if len(found.dropped) else ():
             entry = self._after[key := str(name)]
             self._after[key] = entry = replace(entry, dropped=entry.dropped + len(rows))
-            if entry.dropped < entry.rows:
+            if entry.held:
                 self._dropped[key] = rows["source_row"].cast(pl.Int64).sort()
             else:
                 self._kept.remove(key)

@@ -1,4 +1,4 @@
-"""Which stored files do not follow today's columns and `[fields]` settings. The Delta log alone tells."""
+"""Which stored files do not follow today's columns and settings. The Delta log alone tells."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -15,6 +15,8 @@ from cx_pipeline.fields.file_tags import (
 )
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.fields.kinds import DTYPES, Field
+from cx_pipeline.fields.paths import ANY_DEPTH, parse_pattern
+from cx_pipeline.fields.patterns import Patterns
 from cx_pipeline.hours import HourRange, Period
 from cx_pipeline.lake.staging import TableChange
 from cx_pipeline.lake.table import Snapshot, period_of
@@ -22,7 +24,9 @@ from cx_pipeline.lake.transaction import Columns
 from cx_pipeline.lake.versions import fingerprint
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.fields import FieldSettings
+from cx_pipeline.settings.model import Settings
 
+RULES = "its events have not been through a new rule"
 UNTAGGED = "it is from format 1 or from another tool"
 GAINED = "a field in its overflow has gained a column"
 SETTINGS = "the [fields] settings have changed"
@@ -40,14 +44,16 @@ def promote_hash(settings: FieldSettings) -> int:
 
 def history_of(context: RunContext) -> "History":
     snapshot = context.events.snapshot
-    return snapshot.remember(History, lambda: History(snapshot, context.settings.fields))
+    return snapshot.remember(History, lambda: History(snapshot, context.settings))
 
 
 class History:
-    def __init__(self, snapshot: Snapshot, settings: FieldSettings) -> None:
+    def __init__(self, snapshot: Snapshot, settings: Settings) -> None:
         self.snapshot = snapshot
         self.columns = snapshot.field_columns
-        self._settings = settings
+        self._settings = settings.fields
+        self._rule_ids = {rule.id for rule in settings.privacy.rules}
+        self._hashed = Patterns([(*parse_pattern(path), ANY_DEPTH) for path in settings.privacy.hash])
         self._gained = GainedColumns(self.columns)
         self._reasons: dict[str | None, str | None] = {}
 
@@ -121,7 +127,7 @@ class History:
         for column in columns.all.values():
             path, kind = column.field
             plain = columns.plain(path) or column
-            wanted = self._settings.types.get(path) or ("double" if self.columns.has_fractions(path) else None)
+            wanted = self._settings.types.get(path) or self._kind_for_all(plain)
             if wanted in (None, plain.field.kind):
                 yield column
             elif column is plain:
@@ -130,6 +136,13 @@ class History:
                 yield column._replace(name=names.name_for(plain.field), field=plain.field)
             else:
                 yield column
+
+    def _kind_for_all(self, plain: Column) -> str | None:
+        """If the plain column cannot hold the path's values as it is."""
+        path, kind = plain.field
+        if kind in ("long", "double", "boolean") and self._hashed.first_match(self._hashed.at(path)) is not None:
+            return "string"
+        return "double" if self.columns.has_fractions(path) else None
 
     @cached_property
     def _changing_names(self) -> list[str]:
@@ -141,6 +154,8 @@ class History:
 
     def _why_stale(self, tag: FileTag | None) -> str | None:
         settings = self._settings
+        if not self._rule_ids.issubset(tag.rules if tag else ()):
+            return RULES
         if tag is None:
             return UNTAGGED
         if (

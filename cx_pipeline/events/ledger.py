@@ -1,5 +1,6 @@
 """What the lake records of an hour's source files: those that its rows came from, and why a build of it failed."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,6 +35,15 @@ class SourceEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     """The file has gone from the source, or is skipped, and its rows stay."""
     dropped: int = 0
     """Retained rows that were dropped because a later file holds the same events."""
+    removed: int = 0
+    """By `drop_events` or an erasure."""
+    touched: dict[str, int] = {}
+    """For each rule's id, the events that it has changed or removed."""
+
+    @property
+    def held(self) -> int:
+        """The rows that the table has of it."""
+        return self.rows - self.dropped - self.removed
 
 
 class EventsLedger(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,7 +57,14 @@ class EventsLedger(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def rows(self) -> int:
-        return sum(entry.rows - entry.dropped for entry in self.files)
+        return sum(entry.held for entry in self.files)
+
+    @property
+    def touched(self) -> Counter[str]:
+        totals = Counter[str]()
+        for entry in self.files:
+            totals.update(entry.touched)
+        return totals
 
 
 def read_ledger(events: Snapshot, hour: Period) -> EventsLedger:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.events.ledger import EventsLedger, Listing, SourceEntry, read_ledger
-from cx_pipeline.hours import Hour, team_of
+from cx_pipeline.hours import Hour, is_expired, team_of
 from cx_pipeline.lake.errors import explained_engine_errors
 from cx_pipeline.lake.table import Snapshot
 from cx_pipeline.lake.versions import NO_VERSION, files_mark, was_built_from
@@ -33,7 +33,9 @@ class HourPlan(msgspec.Struct, frozen=True):
 
 
 def plan_hour(context: RunContext, hour: Hour, force: bool = False) -> HourPlan | None:
-    """None when the hour is current, or has neither files nor a commit."""
+    """None when the hour is current, has expired, or has neither files nor a commit."""
+    if is_expired(hour, context.settings.retention):
+        return None
     snapshot = context.events.snapshot
     version, is_edited = snapshot.version(hour), snapshot.was_edited(hour)
     listing = Listing.of(context.source_files(hour), context.settings)
@@ -72,11 +74,11 @@ def _repair_plan(context: RunContext, hour: Hour, ledger: EventsLedger, listing:
     lost_rows = 0
     for key in entries.keys() - listed:
         entry = entries[key]
-        if (missing := entry.rows - entry.dropped - held[key]) >= 0:
+        if (missing := entry.held - held[key]) >= 0:
             entries[key] = replace(entry, dropped=entry.dropped + missing)
             lost_rows += missing
         else:  # rows that no ledger knows may be duplicates, so their file counts as having just gone
-            entries[key] = replace(entry, rows=held[key], dropped=0, retained=False)
+            entries[key] = replace(entry, rows=held[key], dropped=0, removed=0, retained=False)
     return HourPlan(
         hour,
         snapshot.version(hour),

@@ -6,11 +6,11 @@ from dataclasses import replace
 import msgspec
 import polars as pl
 
-from cx_pipeline.events.history import GAINED, UNTAGGED, History, history_of, promote_hash, table_columns
+from cx_pipeline.events.history import GAINED, RULES, UNTAGGED, History, history_of, promote_hash, table_columns
 from cx_pipeline.events.write import EventsWriter
 from cx_pipeline.fields.file_tags import FileTag, column_bits, read_tag
 from cx_pipeline.fields.kinds import overflow_cells
-from cx_pipeline.hours import Period, parse_period
+from cx_pipeline.hours import HourRange, Period, parse_period
 from cx_pipeline.lake.data_files import DataFile, FileWriter, file_statistics
 from cx_pipeline.lake.errors import explained_engine_errors
 from cx_pipeline.lake.read import Selection, row_groups
@@ -27,7 +27,7 @@ class RewritePlan(msgspec.Struct, frozen=True):
     keys: list[str]
 
 
-class _Rewrite(TableSpec[RewritePlan]):
+class Rewrite(TableSpec[RewritePlan]):
     """Rewrites stale files under the table's present columns."""
 
     def prepare(self, context: RunContext, periods: Sequence[Period]) -> None:
@@ -35,7 +35,7 @@ class _Rewrite(TableSpec[RewritePlan]):
 
     def plan(self, context: RunContext, period: Period, force: bool) -> RewritePlan | None:
         history = history_of(context)
-        keys = list(filter(history.why_stale, history.snapshot.files_of(period)))
+        keys = [key for key in history.snapshot.files_of(period) if history.why_stale(key) not in (None, RULES)]
         return RewritePlan(str(period), history.snapshot.version(period), keys) if keys else None
 
     def write(self, context: RunContext, plan: RewritePlan) -> Update | None:
@@ -54,7 +54,7 @@ class _Rewrite(TableSpec[RewritePlan]):
         return replace(super().result(context, period, plan), counts={"files_rewritten": len(plan.keys) if plan else 0})
 
 
-class _Stage(_Rewrite):
+class _Stage(Rewrite):
     """Writes the files that hold a changing column as they will be, and makes the change once all are ready."""
 
     def plan(self, context: RunContext, period: Period, force: bool) -> RewritePlan | None:
@@ -74,31 +74,38 @@ class _Stage(_Rewrite):
                 Staging(context.events).put(history.staged_name(key), update)
 
 
-REWRITE_STEPS = tuple(step(name=EVENTS, description="", group="", upstream=EVENTS) for step in (_Rewrite, _Stage))
+REWRITE_STEPS = tuple(step(name=EVENTS, description="", group="", upstream=EVENTS) for step in (Rewrite, _Stage))
 
 
 def hours_before_start_that_block(context: RunContext) -> list[Period]:
-    """No run is ever made for them, and a change of columns would wait for them for ever."""
-    first = str(context.settings.first_day)
-    hours = {hour for key in history_of(context).blocking_files() if (hour := period_of(key) or first) < first}
+    """No run is ever made for them, so a change of columns would wait for them for ever, and no rule reach them."""
+    first, history = str(context.settings.first_day), history_of(context)
+    early = history.snapshot.files(HourRange(None, context.settings.first_day.hours[0] + -1))
+    keys = [*history.blocking_files(), *(key for key in early if history.why_stale(key) == RULES)]
+    hours = {hour for key in keys if (hour := period_of(key) or first) < first}
     return list(map(parse_period, sorted(hours)))
 
 
 def finish_rewrites(context: RunContext, before: Snapshot) -> None:
     """Makes a change of columns if it is ready, and drops the columns that the rewrites since `before` have emptied."""
-    settings, candidates = context.settings.fields, 0
+    settings, candidates = context.settings, 0
     if history_of(context).change() and not Staging(context.events).commit(lambda now: History(now, settings).change()):
         return
     for key in before.log.files.keys() - context.events.snapshot.log.files.keys():
         candidates |= tag.columns if (tag := read_tag(before.log.files[key].tag)) else 0
+    if candidates:
+        drop_empty_columns(context, candidates)
+
+
+def drop_empty_columns(context: RunContext, candidates: int = -1) -> None:
+    """Of those in the mask. A build that has just claimed one of them plans again."""
 
     def without_empty(snapshot: Snapshot) -> Columns | None:
-        history = History(snapshot, settings)
+        history = History(snapshot, context.settings)
         kept = history.without_empty(candidates)
         return table_columns(kept) if len(kept) < len(history.columns) and not history.change() else None
 
-    if candidates:
-        change_columns(context.events, without_empty)
+    change_columns(context.events, without_empty)
 
 
 def _if_already_right(context: RunContext, history: History, key: str) -> DataFile | None:

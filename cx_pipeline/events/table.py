@@ -8,6 +8,7 @@ from dataclasses import replace
 from cx_pipeline.errors import StorageError, UnreadableFileError
 from cx_pipeline.events.checks import EVENTS_CHECKS
 from cx_pipeline.events.commit import prepare_commit
+from cx_pipeline.events.editing import check_rules
 from cx_pipeline.events.ledger import Failure, clear_failures, note_failure, read_ledger
 from cx_pipeline.events.plan import HourPlan, plan_hour
 from cx_pipeline.events.write import write_part
@@ -16,6 +17,7 @@ from cx_pipeline.hours import HourRange, Period, parse_hour
 from cx_pipeline.lake.table import HOURLY
 from cx_pipeline.lake.transaction import Update
 from cx_pipeline.run_context import EVENTS, RAW, RunContext
+from cx_pipeline.settings.privacy import ERASED
 from cx_pipeline.table_spec import BuildResult, TableSpec
 
 _log = logging.getLogger(__name__)
@@ -24,6 +26,7 @@ _log = logging.getLogger(__name__)
 class EventsTable(TableSpec[HourPlan]):
     def prepare(self, context: RunContext, periods: Sequence[Period]) -> None:
         context.claim_lake()
+        check_rules(context)
         context.events.open_or_create(FIXED_COLUMNS, HOURLY)
         context.list_source(HourRange.spanning(periods))
 
@@ -46,6 +49,7 @@ class EventsTable(TableSpec[HourPlan]):
         if lost := plan.lost_rows if plan else 0:
             _log.warning("%s: %s rows cannot be restored, because their source files have gone.", period, f"{lost:,}")
         retained = sum(entry.retained for entry in ledger.files)
+        touched, rules = ledger.touched, context.settings.privacy.rules
         return replace(
             super().result(context, period, plan),
             rows=ledger.rows,
@@ -57,6 +61,8 @@ class EventsTable(TableSpec[HourPlan]):
                 "retained_files": retained,
                 "skipped_files": len(ledger.skipped),
                 **({"rows_lost": lost} if lost else {}),
+                **{rule.label: touched[rule.id] for rule in rules},
+                **({ERASED: touched[ERASED]} if touched[ERASED] else {}),
             },
         )
 

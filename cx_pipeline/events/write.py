@@ -12,11 +12,13 @@ import polars as pl
 from cx_pipeline.archive.reading import ArchiveReader
 from cx_pipeline.concurrency import map_ahead
 from cx_pipeline.errors import FileVanishedError
+from cx_pipeline.events.editing import Editor
 from cx_pipeline.events.history import promote_hash, table_columns
+from cx_pipeline.events.ledger import SourceEntry
 from cx_pipeline.events.plan import HourPlan
 from cx_pipeline.events.spool import Spool
 from cx_pipeline.fields.columns import FieldColumns
-from cx_pipeline.fields.file_tags import FileTag, column_bits, overflow_hashes, text_hash
+from cx_pipeline.fields.file_tags import FileTag, column_bits, overflow_hashes, read_tag, text_hash
 from cx_pipeline.fields.file_usage import usage_metadata
 from cx_pipeline.fields.kinds import Field
 from cx_pipeline.flatten.column_budget import add_columns
@@ -33,6 +35,7 @@ from cx_pipeline.lake.data_files import DataFile, FileWriter
 from cx_pipeline.lake.read import Selection, row_groups
 from cx_pipeline.lake.table import Snapshot
 from cx_pipeline.lake.transaction import Columns, change_columns
+from cx_pipeline.privacy.erasures import Erasures
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.fields import FieldSettings
 from cx_pipeline.storage import Store, StoredFile
@@ -76,7 +79,7 @@ class WrittenPart(msgspec.Struct, frozen=True):
     """What became of some of a plan's source files."""
 
     files: list[DataFile]
-    source_rows: dict[str, int]
+    sources: list[SourceEntry]
     new_columns: list[str]
 
 
@@ -84,8 +87,13 @@ def write_part(context: RunContext, plan: HourPlan, sources: Sequence[StoredFile
     """Parts of one plan may be written in any order, and by different processes."""
     with FileWriter(context.events, plan.hour, plan.base) as files:
         writer = EventsWriter(files, context.settings.fields)
-        source_rows = writer.flatten(context.archive.store, sources)
-    return WrittenPart(files.written, source_rows, writer.new_columns)
+        editor = Editor(context, plan.hour, Erasures.read(context.lake.store, plan.hour) if sources else Erasures())
+        rows = writer.flatten(context.archive.store, sources, editor)
+    entries = [
+        SourceEntry(key, 0, "", count, removed=editor.removed[key], touched=dict(editor.touched[key]))
+        for key, count in rows.items()
+    ]
+    return WrittenPart(files.written, entries, writer.new_columns)
 
 
 class EventsWriter:
@@ -98,32 +106,45 @@ class EventsWriter:
         self._most_files = MOST_FILES
         self._start = self._table.snapshot
         self._field_counts = FieldCounts(settings, self._start.field_columns if target is None else target)
+        self._rule_ids: set[str] = set()
         self.new_columns: list[str] = []
 
-    def flatten(self, store: Store, sources: Sequence[StoredFile]) -> dict[str, int]:
+    def flatten(self, store: Store, sources: Sequence[StoredFile], editor: Editor) -> dict[str, int]:
         """Returns the number of rows of each source file."""
-        reader = ArchiveReader(store)
+        reader, self._rule_ids = ArchiveReader(store), editor.rule_ids
         with closing(reader.batches(sources, BATCH_BYTES)) as batches:
-            written = self._write(batches, lambda batch: (batch.team, decode_batch(batch.rows)))
-        if written != sum(reader.footer_rows.values()):
+            written = self._write(
+                batches, lambda batch: (batch.team, editor.edited(batch.team, decode_batch(batch.rows)))
+            )
+        if written + editor.removed.total() != sum(reader.footer_rows.values()):
             raise RuntimeError(f"{written} rows were written for {sum(reader.footer_rows.values())} that were read")
         return reader.footer_rows
 
-    def rewrite(self, keys: Sequence[str], keep: Callable[[pl.DataFrame], pl.DataFrame] = lambda rows: rows) -> None:
+    def rewrite(
+        self,
+        keys: Sequence[str],
+        keep: Callable[[pl.DataFrame], pl.DataFrame] = lambda rows: rows,
+        editor: Editor | None = None,
+    ) -> None:
         """Writes those of the data files' rows that `keep` lets through."""
         if any(key not in self._start.log.files for key in keys):
             raise FileVanishedError(f"Another run has replaced files of {self._table.name}.")
-        stored = Selection(self._start, [*keys])
+        stored, tags = Selection(self._start, [*keys]), [read_tag(self._start.log.files[key].tag) for key in keys]
         resolver = stored.resolver
-        if len(keys) > 1 or self._start.log.files[keys[0]].tag:  # only a file of format 1 was never packed
+        self._rule_ids = (
+            editor.rule_ids if editor else set.intersection(*(set(tag.rules if tag else ()) for tag in tags))
+        )
+        if tags != [None]:  # only a file of format 1 was never packed
             self._most_files = 1
 
-        def piece_of(group: tuple[str, pl.DataFrame]) -> tuple[str, Piece] | None:
-            return (group[0], stored_piece(rows, resolver)) if len(rows := keep(group[1])) else None
+        def piece_of(group: tuple[str, pl.DataFrame]) -> tuple[str, Piece | None]:
+            team, rows = group[0], keep(group[1])
+            piece = stored_piece(rows, resolver) if len(rows) else None
+            return team, editor.edited(team, piece) if editor and piece else piece
 
         self._write(((team_of(key), rows) for key in keys for rows in row_groups(stored, key)), piece_of)
 
-    def _write(self, inputs: Iterator[Input], piece_of: Callable[[Input], tuple[str, Piece] | None]) -> int:
+    def _write(self, inputs: Iterator[Input], piece_of: Callable[[Input], tuple[str, Piece | None]]) -> int:
         written, is_done = 0, False
 
         def until_full(spool: Spool) -> Iterator[Input]:
@@ -136,7 +157,8 @@ class EventsWriter:
 
         def write_round(spool: Spool) -> int:
             def decode(one: Input) -> _Decoded | None:
-                return self._keep(*found, spool) if (found := piece_of(one)) else None
+                team, piece = piece_of(one)
+                return self._keep(team, piece, spool) if piece else None
 
             teams: dict[str, _TeamPieces] = {}
             threads = min(pl.thread_pool_size(), _MOST_THREADS)
@@ -201,6 +223,7 @@ class EventsWriter:
             tuple(sorted(map(text_hash, counts.overflowing_objects & set(self._settings.maps)))),
             self._settings.max_columns if layout.overflowing else None,
             promote_hash(self._settings),
+            tuple(sorted(self._rule_ids)),
         )
 
     def _with_fractions(self, snapshot: Snapshot, paths: set[str]) -> Columns | None:

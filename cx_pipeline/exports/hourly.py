@@ -64,8 +64,14 @@ def export_hour(
                 writer.count_not_matched(len(batch) - len(taken))
                 for events in _slices(with_payload(taken)) if len(taken) else ():
                     writer.add(event_messages(events, assembler.variables))
-        _publish(export, hour, staging, superseded)
+        _replace_manifest(export, hour, staging.manifest, superseded)
+        move_all(staging.uploads)
     return HourExport(writer.counts, sorted(staging.manifest.files), sorted(staging.manifest.rejects))
+
+
+def remove_hour(export: Export, hour: Hour) -> None:
+    _replace_manifest(export, hour, _Manifest(), ())
+    export.state.delete([_manifest_key(export, hour)])
 
 
 def first_reject(export: Export, hour: Hour) -> str | None:
@@ -107,18 +113,21 @@ class _HourStagingArea(StagingArea):
         """Does nothing, because the hour's files are published together at the end."""
 
 
-def _publish(export: Export, hour: Hour, staging: _HourStagingArea, superseded: Sequence[HourExport]) -> None:
-    """Deletes before it uploads: until a rerun, a crash leaves rows missing rather than doubled."""
-    stem = f"{export.name}-{hour}"
-    key = f"hours/{stem}.json"
-    earlier, manifest = _read_manifest(export, key), staging.manifest
+def _manifest_key(export: Export, hour: Hour) -> str:
+    return f"hours/{export.name}-{hour}.json"
+
+
+def _replace_manifest(export: Export, hour: Hour, manifest: _Manifest, superseded: Sequence[HourExport]) -> None:
+    """Deletes before the caller uploads: until a rerun, a crash leaves rows missing rather than doubled."""
+    stem, key = f"{export.name}-{hour}", _manifest_key(export, hour)
+    earlier = _read_manifest(export, key)
     files = earlier.files.union(*(attempt.files for attempt in superseded))
     rejects = earlier.rejects.union(*(attempt.rejects for attempt in superseded))
     export.table.delete(files - manifest.files | _half_written(export.table, files, stem))
+    export.table.delete_empty_folders(files - manifest.files)  # a folder's name is a value too
     export.state.delete(rejects - manifest.rejects | _half_written(export.state, {key, *rejects}, stem))
     if manifest != earlier:
         export.state.write(key, msgspec.json.encode(manifest, order="deterministic"))
-    move_all(staging.uploads)
 
 
 def _half_written(store: Store, keys: set[str], stem: str) -> set[str]:

@@ -1,18 +1,20 @@
 """Hourly exports. Their rows go to plain Parquet; the lake keeps only a table of the folders that each hour wrote."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 
+from cx_pipeline.concurrency import map_requests
 from cx_pipeline.derived.table import DownstreamTable, Inputs
 from cx_pipeline.exports.export import Export
-from cx_pipeline.exports.hourly import HourExport, export_hour, first_reject, hourly_exports
+from cx_pipeline.exports.hourly import HourExport, export_hour, first_reject, hourly_exports, remove_hour
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.fields.rebuild import rebuild_json
 from cx_pipeline.hours import Hour, HourRange, Period
 from cx_pipeline.lake.errors import ConflictError
+from cx_pipeline.lake.lake import EXPORTS
 from cx_pipeline.lake.read import Selection, read_table
 from cx_pipeline.lake.table import HOURLY, Snapshot, Table
 from cx_pipeline.run_context import RunContext
@@ -44,6 +46,12 @@ class ExportTable(DownstreamTable):
         folders = Counter(key.rpartition("/")[0] for key in exported.files)
         yield _ALL_TEAMS, pl.LazyFrame(list(folders.items()), _FOLDERS_SCHEMA, orient="row")
 
+    def remove(self, context: RunContext, periods: Sequence[Period]) -> None:
+        """The files go first, so that a killed run finds the hour again."""
+        export = connected_export(context, self.name)
+        map_requests(lambda period: remove_hour(export, period.hours[0]), periods)
+        super().remove(context, periods)
+
     def result(self, context: RunContext, period: Period, plan: Inputs | None) -> BuildResult:
         """Describes the exported files, not the table of their folders."""
         result = super().result(context, period, plan)
@@ -53,7 +61,7 @@ class ExportTable(DownstreamTable):
 
 
 def folders_table(context: RunContext, export: str) -> Table:
-    return context.lake.table(export, f"_exports/{export}")
+    return context.lake.table(export, f"{EXPORTS}/{export}")
 
 
 def export_tables(settings: Settings) -> list[DownstreamTable]:

@@ -28,6 +28,8 @@ class FileTag(msgspec.Struct, frozen=True, array_like=True, dict=True):
     """`max_columns`, if some field found no room."""
     promote: int
     """The hash of that setting."""
+    rules: tuple[str, ...] = ()
+    """The ids of the rules that all its rows have been through."""
 
     @cached_property
     def columns(self) -> int:

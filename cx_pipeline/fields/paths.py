@@ -12,6 +12,10 @@ Keys = tuple[str, ...]
 
 PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _STEP = re.compile(rf'\.({PLAIN_KEY.pattern})|\[("(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{{4}})*")\]')
+_STEP_OR_WILDCARD = re.compile(rf"{_STEP.pattern}|\.\*\*?")
+
+ANY_KEY, ANY_DEPTH = "\ud800*", "\ud800**"  # no decoded key has half a surrogate pair
+_WILDCARDS = {".*": ANY_KEY, ".**": ANY_DEPTH}
 
 
 @lru_cache(maxsize=16_384)
@@ -25,10 +29,19 @@ def format_path(keys: Keys) -> str:
 
 @lru_cache(maxsize=16_384)
 def parse_path(path: str) -> Keys:
+    return _parsed(path, _STEP)
+
+
+def parse_pattern(pattern: str) -> Keys:
+    """A path in which `*` is ANY_KEY and `**` is ANY_DEPTH."""
+    return _parsed(pattern, _STEP_OR_WILDCARD)
+
+
+def _parsed(path: str, steps: re.Pattern[str]) -> Keys:
     root = next((root for root in ROOTS if path.startswith(root)), "")
     keys, position = [root], len(root)
-    while root and (match := _STEP.match(path, position)):
-        keys.append(match[1] or json.loads(match[2]))
+    while root and (match := steps.match(path, position)):
+        keys.append(_WILDCARDS.get(match[0]) or match[1] or json.loads(match[2]))
         position = match.end()
     if not root or position < len(path):
         raise UsageError(

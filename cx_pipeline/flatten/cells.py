@@ -8,11 +8,14 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
-from cx_pipeline.fields.kinds import ROW
+from cx_pipeline.fields.kinds import ROW, spread
 from cx_pipeline.flatten.kernels.interface import PADDING, USAGE, Bytes, Ints, Records
 from cx_pipeline.flatten.kernels.machine_code import call
+
+Flags = NDArray[np.bool]
 
 _PADDING = pl.Series([" " * PADDING]).to_arrow().cast(pa.string())
 
@@ -77,13 +80,51 @@ class Cells:
     def for_rows(self, rows: Ints | slice) -> Self:
         return replace(self, documents=self.documents[rows])
 
-    def with_key(self, cells: Ints, key: str) -> Self:
-        """Those cells keep their texts, and have that key."""
+    def with_keys(self, cells: Ints, keys: pl.Series) -> Self:
+        """Those cells keep their texts, and have those keys."""
         texts, new = self.texts.take(as_indices(self.cells[cells])), self.cells.copy()
         new[cells] = len(self.fields) + np.arange(len(cells))
-        fields = np.append(self.fields, np.full(len(cells), len(self.keys), np.int32))
-        keys = pa.concat_arrays([self.keys, as_arrow(pl.Series([key]))])
-        return replace(self, keys=keys, fields=fields, texts=padded([self.texts, texts]), cells=new)
+        all_keys, fields = self._numbered(keys)
+        return replace(
+            self, keys=all_keys, fields=np.append(self.fields, fields), texts=padded([self.texts, texts]), cells=new
+        )
+
+    def with_values(self, values: Ints, keys: pl.Series, texts: pl.Series) -> Self:
+        """Those values have those keys and texts instead."""
+        fields, places = self.fields.copy(), up_to(len(self.fields))
+        all_keys, fields[values] = self._numbered(keys)
+        places[values] = len(places) + np.arange(len(values))
+        in_place = pa.concat_arrays([self.texts, as_arrow(texts)]).take(as_indices(places))
+        return replace(self, keys=all_keys, fields=fields, texts=padded([in_place]))
+
+    def without(self, is_gone: Flags) -> Self:
+        """Takes a flag for each value."""
+        if not is_gone.any():
+            return self
+        stays = ~is_gone.take(self.cells)
+        return replace(self, cells=self.cells[stays], starts=ints(np.append(0, stays.cumsum())[self.starts]))
+
+    def rows_with(self, values: Ints) -> Flags:
+        is_wanted = np.zeros(len(self.fields), np.bool)
+        is_wanted[values] = True
+        so_far = np.append(0, is_wanted.take(self.cells).cumsum(dtype=np.int32))
+        return np.greater(np.diff(so_far[self.starts]), 0).take(self.documents)
+
+    def column(self, key: str) -> pl.Series:
+        """The text that each document has under the key, or null."""
+        cells = self.cells_of([number for number, other in enumerate(self.keys.to_pylist()) if other == key])
+        return self.by_document(pl.Series(self.texts.take(as_indices(self.cells[cells]))), cells)
+
+    def by_document(self, values: pl.Series, cells: Ints) -> pl.Series:
+        """Takes a value for each of those cells, of which no two are in one document."""
+        documents = len(self.starts) - 1
+        return values if len(cells) == documents else spread(values, pl.Series(self.documents_of(cells)), documents)
+
+    def _numbered(self, keys: pl.Series) -> tuple[pa.StringArray, Ints]:
+        """All keys with these among them, and the number of each of these."""
+        known = pl.Series(self.keys)
+        whole = pl.concat([known, keys.filter(~keys.is_in(known.implode())).unique(maintain_order=True)])
+        return as_arrow(whole), numbers(pc.index_in(as_arrow(keys), as_arrow(whole)))
 
     def counts(self) -> Ints:
         """Of each row's cells."""

@@ -8,9 +8,9 @@ import polars as pl
 import pyarrow as pa
 
 from cx_pipeline.fields.fixed_columns import ENVELOPE, ENVELOPE_PATHS, SEVERITIES
-from cx_pipeline.fields.kinds import Field, spread, to_json
+from cx_pipeline.fields.kinds import Field, to_json
 from cx_pipeline.fields.timestamps import TIMESTAMP, read_timestamps
-from cx_pipeline.flatten.cells import Cells, as_arrow, as_indices, ints
+from cx_pipeline.flatten.cells import Cells, Flags, as_arrow, as_indices, ints
 from cx_pipeline.flatten.kernels.interface import Ints
 
 _SEVERITY_OF = {"warn": "Warning"} | {
@@ -40,11 +40,6 @@ class Envelope:
                 self._take_first(name, cells_of_fields[self._are_scalars(cells_of_fields)])
         self.cells = replace(self.cells, keys=as_arrow(pl.Series(self._keys, dtype=pl.String)))
 
-    def column(self, name: str) -> pl.Series:
-        """One for each document."""
-        cells = self.cells.cells_of([self._keys.index(name)] if name in self._keys else [])
-        return self._by_document(pl.Series(self._texts(cells)), cells)
-
     def _take_timestamps(self, fields: list[int]) -> pl.Series:
         """One that cannot be read stays a field."""
         if not fields:
@@ -58,33 +53,28 @@ class Envelope:
         times = read_timestamps(texts)
         if len(fields) == 1 and not times.null_count():
             self._keys[fields[0]] = "timestamp"
-            return self._by_document(times, cells)
+            return self.cells.by_document(times, cells)
         cells, times = cells[times.is_not_null().to_numpy()], times.drop_nulls()
         first = self._take_first("timestamp", cells)
-        return self._by_document(times.gather(first), cells[first])
+        return self.cells.by_document(times.gather(first), cells[first])
 
     def _take_first(self, name: str, cells: Ints) -> Ints:
         """Gives the name to the first of these cells in each document. Returns their positions in `cells`."""
         first = ints(np.flatnonzero(np.diff(self.cells.documents_of(cells), prepend=-1)))
-        self.cells = self.cells.with_key(cells[first], name)
-        self._keys.append(name)
+        self.cells = self.cells.with_keys(cells[first], pl.repeat(name, len(first), eager=True))
+        self._keys += self.cells.keys[len(self._keys) :].to_pylist()
         return first
 
     def _texts(self, cells: Ints) -> pa.StringArray:
         return self.cells.texts.take(as_indices(self.cells.cells[cells]))
 
-    def _are_of_kind(self, cells: Ints, kind: str) -> np.ndarray[tuple[int], np.dtype[np.bool]]:
+    def _are_of_kind(self, cells: Ints, kind: str) -> Flags:
         return np.array([key.startswith(kind) for key in self._keys])[self.cells.fields[self.cells.cells[cells]]]
 
-    def _are_scalars(self, cells: Ints) -> np.ndarray[tuple[int], np.dtype[np.bool]]:
+    def _are_scalars(self, cells: Ints) -> Flags:
         """The kind `json` has both arrays and integers past 64 bits."""
         is_array = pl.Series(self._texts(cells)).str.starts_with("[").to_numpy().astype(np.bool)
         return ~(self._are_of_kind(cells, "json") & is_array)
-
-    def _by_document(self, values: pl.Series, cells: Ints) -> pl.Series:
-        if len(cells) == self._documents:
-            return values
-        return spread(values, pl.Series(self.cells.documents_of(cells)), self._documents)
 
 
 def normal_severities(words: pl.Series) -> pl.Series:

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from cx_pipeline.fields.fixed_columns import ENVELOPE_PATHS
 from cx_pipeline.fields.kinds import Field
-from cx_pipeline.flatten.cells import Cells, as_arrow, buffers_of, ints, numbers, padded, up_to
+from cx_pipeline.flatten.cells import Cells, as_arrow, as_indices, buffers_of, ints, numbers, padded, up_to
 from cx_pipeline.flatten.decoder import decode
 from cx_pipeline.flatten.envelope import Envelope
 from cx_pipeline.flatten.kernels.interface import USAGE, Ints, Records
@@ -56,6 +57,20 @@ class Piece:
             keys += cells.keys.to_pylist()
         return Usage(self.applications.to_list(), keys, np.concatenate(records, dtype=USAGE))
 
+    def column(self, name: str) -> pl.Series:
+        """One of the fixed columns that are text."""
+        found = [cells.column(name)[cells.documents] for cells in self.cells if name in cells.keys.to_pylist()]
+        return (found[0] if found else pl.Series(dtype=pl.String).clear(len(self))).alias(name)
+
+    def revised(self, cells: list[Cells], rows: Ints) -> "Piece":
+        """Those of its rows, with other cells, which may name other applications."""
+        applications, ends, order = by_application(
+            replace(self, cells=cells).column(APPLICATION)[rows], up_to(len(rows))
+        )
+        return Piece(
+            applications, ends, self.numbers.take(as_indices(rows[order])), [one.for_rows(rows[order]) for one in cells]
+        )
+
     def application_of_rows(self) -> pl.Series:
         return self.applications.gather(np.repeat(up_to(len(self.ends)), np.diff(self.ends, prepend=0)))
 
@@ -64,7 +79,7 @@ def decode_batch(rows: pa.Table) -> Piece:
     """The batch has the texts `metadata`, `labels` and `data`, `source_file` as a dictionary, and `source_row`."""
     distinct = rows["labels"].dictionary_encode("encode").combine_chunks()
     labels, label_of_row = Envelope(decode([distinct.dictionary], "labels"), "labels"), numbers(distinct.indices)
-    applications, ends, order = by_application(labels.column(APPLICATION), label_of_row)
+    applications, ends, order = by_application(labels.cells.column(APPLICATION), label_of_row)
     metadata = Envelope(decode(rows["metadata"].chunks, "metadata", order), "metadata")
     data = decode(rows["data"].chunks, "data", order)
     sizes = np.concatenate([np.diff(buffers_of(chunk)[0]) for chunk in rows["data"].chunks])
@@ -85,6 +100,11 @@ def by_application(names: pl.Series, name_of_row: Ints) -> tuple[pl.Series, Ints
     rank_of = applications.arg_sort().arg_sort().to_numpy().astype(np.min_scalar_type(len(applications)))
     ranks = rank_of[numbers(distinct.indices)][name_of_row]
     return applications.sort(), ints(np.bincount(ranks).cumsum()), ints(np.argsort(ranks, kind="stable"))
+
+
+def path_of_key(key: str) -> str:
+    """Also of a fixed column. Those that no path leads to count as the payload itself."""
+    return Field.from_key(key).path if ":" in key else ENVELOPE_PATHS.get(key, "data")
 
 
 def as_batch(frame: pl.DataFrame) -> pa.RecordBatch:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cx_pipeline.concurrency import map_requests, together
 from cx_pipeline.errors import UsageError
-from cx_pipeline.hours import HourRange, joined_ranges, parse_period, team_of
+from cx_pipeline.hours import HourRange, Period, joined_ranges, parse_period, team_of
 from cx_pipeline.lake.data_files import STAGED
 from cx_pipeline.lake.table import LEDGERS, Snapshot, Table, period_of
 from cx_pipeline.lake.versions import OUR_NAME, version_text
@@ -48,6 +48,21 @@ def finish_cleanups(table: Table, hours: HourRange, keep_replaced: timedelta) ->
     reminders = list(_reminders(table)) if table.open() else []
     wanted = [item.hours for item in reminders if item.when <= time.time() or hours.overlaps(item.hours)]
     _clean(table, reminders, wanted, keep_replaced)
+
+
+def purge_files(table: Table, periods: Collection[Period], *, are_gone: bool = False) -> None:
+    """Deletes those periods' replaced and staged files now. Of periods that `are_gone` for good, it deletes all."""
+    names, teams = set(map(str, periods)), table.store.partition_values("team_id")
+    ranges = joined_ranges(map(HourRange.of, periods))
+    listed = [file for hours in ranges for file in _list(table, hours, teams) if _period_of_any(file.key) in names]
+    current, now = table.refresh(), time.time()
+    deadlines = _deadlines(listed, current, timedelta())
+    table.store.delete(key for key, deadline in deadlines if are_gone or deadline <= now or key.endswith(STAGED))
+
+
+def has_unheld_files(snapshot: Snapshot, period: Period) -> bool:
+    listed = _data_files(snapshot, HourRange.of(period), snapshot.table.store.partition_values("team_id"))
+    return any(file.key not in snapshot.log.files and file.key not in snapshot.log.removed_at for file in listed)
 
 
 def missing_files(snapshot: Snapshot, keys: Collection[str]) -> set[str]:
@@ -114,7 +129,7 @@ def _deadlines(listed: list[StoredFile], current: Snapshot, keep_replaced: timed
     unheld = []
     for file in listed:
         is_data, name = not file.key.startswith(LEDGERS), OUR_NAME.search(file.key)
-        period = (period_of(file.key) or "") if is_data else file.key.split("/")[1]
+        period = _period_of_any(file.key)
         version = version_text(current.version(period))
         if not is_data and name and name["own"] == version and name.start() == file.key.rindex("/") + 1:
             committed[period] = file.modified
@@ -131,3 +146,7 @@ def _deadlines(listed: list[StoredFile], current: Snapshot, keep_replaced: timed
             yield file.key, committed.get(period, file.modified) + keep_replaced.total_seconds()
         else:
             yield file.key, 0
+
+
+def _period_of_any(key: str) -> str:
+    return key.split("/")[1] if key.startswith(LEDGERS) else period_of(key) or ""

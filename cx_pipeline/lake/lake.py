@@ -14,6 +14,8 @@ from cx_pipeline.storage import Store
 
 _RECORD = "_lake.json"
 FORMAT = 2
+EXPORTS = "_exports"
+"""Holds a table for each export, of the folders that its hours wrote."""
 
 
 class LakeRecord(msgspec.Struct):

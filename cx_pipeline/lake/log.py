@@ -36,6 +36,7 @@ CHECKPOINT_INTERVAL = 10
 _NEWEST_WRITER = 4  # later ones ask more of a commit than its files, such as row ids
 _LAST_CHECKPOINT = "_last_checkpoint"
 _NAME = re.compile(r"(?P<number>\d{20})\.(?:json|checkpoint(?:\.\d{10}\.(?P<parts>\d{10}))?\.parquet)")
+_BLANK = b'{"commitInfo":{"operation":"PURGED"}}\n'
 _LARGEST_KEPT = 128 << 10
 _RETENTION_SECONDS = 30 * 86_400  # Delta's default
 _OWN_RETENTION = {"delta.logRetentionDuration", "delta.enableExpiredLogCleanup"}
@@ -224,6 +225,19 @@ def append(store: Store, log: Log | None, actions: Iterable[dict[str, Any]]) -> 
     return newer
 
 
+def forget_history(store: Store, log: Log) -> None:
+    """Old commits and checkpoints name columns, applications and times that the table no longer holds.
+
+    A commit is blanked and not deleted: a run with an old view could otherwise commit in its place, unseen.
+    """
+    if not _newest_checkpoint(log.tail) or len(log.tail) > 1:
+        _checkpoint(store, log)
+    older = {name: file for name, file in _list(store, 0).items() if _number(name) < log.number}
+    store.delete(name for name in older if not name.endswith(".json"))
+    commits = [name for name, file in older.items() if name.endswith(".json") and file.size != len(_BLANK)]
+    map_requests(lambda name: store.write(name, _BLANK), commits)
+
+
 def _checkpoint(store: Store, log: Log) -> Log:
     with explained_engine_errors(store.url), scratch_folder() as copy:
         (folder := copy / FOLDER).mkdir()
@@ -282,7 +296,11 @@ def _fetch(store: Store, listed: Mapping[str, StoredFile], known: Log | None = N
         if name in held:
             return name, held[name]
         file = _Listed(store.url_of(name), listed[name], store)
-        return name, _LogFile(file.url, read_listed(file) if file.file.size <= _LARGEST_KEPT else store.read(name))
+        if (content := read_listed(file) if file.file.size <= _LARGEST_KEPT else store.read(name)) == _BLANK:
+            raise FileVanishedError(
+                f"{file.url} was purged, and its checkpoint is missing. Restore that, or run again."
+            )
+        return name, _LogFile(file.url, content)
 
     return Log(dict(map_requests(fetch, [*checkpoint, *commits])))
 

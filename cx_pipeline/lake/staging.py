@@ -48,6 +48,10 @@ class Staging:
     def put(self, name: str, update: Update) -> None:
         self._table.store.write(f"{_FOLDER}/{name}", msgspec.json.encode(update))
 
+    def discard(self, periods: Collection[Period]) -> None:
+        names = set(map(str, periods))
+        self._table.store.delete(f"{_FOLDER}/{name}" for name in self.names if name.partition("_")[0] in names)
+
     def commit(self, change_for: Callable[[Snapshot], TableChange | None]) -> bool:
         """True once the change is made. False while an update is still missing, or if there is no change to make."""
         if not (change := change_for(self._table.refresh())) or not self._is_ready(change, self.names):

@@ -17,7 +17,7 @@ import polars as pl
 
 from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.fields.columns import FieldColumns
-from cx_pipeline.hours import HourRange, Period, have_plain_teams, partition_of, team_of
+from cx_pipeline.hours import HourRange, Period, have_plain_teams, parse_period, partition_of, team_of
 from cx_pipeline.lake import log
 from cx_pipeline.lake.bounds import file_bounds
 from cx_pipeline.lake.errors import ConflictError
@@ -191,6 +191,15 @@ class Snapshot:
             for name, version in self.log.app_versions.items()
             if name.startswith(APP_PREFIX) and version != NO_VERSION
         }
+
+    @property
+    def is_ours(self) -> bool:
+        return any(name.startswith(APP_PREFIX) for name in self.log.app_versions)
+
+    @property
+    def periods(self) -> list[Period]:
+        """Those that are built or have files, oldest first."""
+        return list(map(parse_period, sorted({*self.versions, *self._files_by_period})))
 
     def version(self, period: Period | str) -> int:
         return self.versions.get(str(period), NO_VERSION)

@@ -21,7 +21,7 @@ from cx_pipeline.lake.data_files import DataFile, file_name
 from cx_pipeline.lake.errors import with_retries
 from cx_pipeline.lake.log import TAG
 from cx_pipeline.lake.table import Metadata, Snapshot, Table, delta_fields
-from cx_pipeline.lake.versions import FILES, app_id, files_mark, new_version, version_text
+from cx_pipeline.lake.versions import FILES, NO_VERSION, app_id, files_mark, new_version, version_text
 
 Result = TypeVar("Result")
 Columns = tuple[Mapping[str, pl.DataType], Metadata]
@@ -47,6 +47,8 @@ class Update(msgspec.Struct, frozen=True):
     marks: dict[str, int] = {}
     repairs: int = 0
     """The `files_mark` of what another tool has left of the period, if this update puts that right."""
+    is_removal: bool = False
+    """The period is left as if it had never been built."""
 
 
 class Transaction:
@@ -60,7 +62,7 @@ class Transaction:
 
     def add(self, update: Update) -> None:
         version = update.base if update.inputs is None else new_version(update.inputs, replacing=update.base)
-        self._updates.append((version, update))
+        self._updates.append((NO_VERSION if update.is_removal else version, update))
 
     def commit(self) -> list[Period]:
         """Returns the periods that were left out, because they have changed since their plans were made."""
@@ -117,6 +119,17 @@ def change_columns(table: Table, columns_for: Callable[[Snapshot], Columns | Non
     _until_committed(table, change)
 
 
+def set_marks(table: Table, name: str, marks_for: Callable[[Snapshot], Mapping[str, int]]) -> Snapshot:
+    """Makes a commit that holds nothing but those periods' marks, even if there are none."""
+
+    def commit(current: Snapshot) -> Snapshot:
+        return table.commit(
+            current, [_app_transaction(app_id(one, name), mark) for one, mark in marks_for(current).items()]
+        )
+
+    return _until_committed(table, commit)
+
+
 def _until_committed(table: Table, commit: Callable[[Snapshot], Result]) -> Result:
     return with_retries(lambda: commit(table.snapshot), table.expire, _COMMIT_TRIES)
 
@@ -151,7 +164,7 @@ def _actions(current: Snapshot, updates: list[tuple[int, Update]]) -> Iterator[d
             yield {"add": {**_file(file.key), **details, "tags": {TAG: file.tag} if file.tag else None}}
         files[update.period] -= set(update.removed)
         files[update.period] |= {file.key for file in update.added}
-        if update.inputs is not None:
+        if update.inputs is not None or update.is_removal:
             yield _app_transaction(app_id(update.period), version)
         for name, number in update.marks.items():
             if number != current.mark(name, update.period):

@@ -32,8 +32,12 @@ def new_version(inputs: int, replacing: int) -> int:
     return next(version for version in candidates if version not in (replacing, NO_VERSION))
 
 
+def inputs_of(version: int) -> int:
+    return version >> _RANDOM_BITS
+
+
 def was_built_from(version: int, inputs: int) -> bool:
-    return version != NO_VERSION and version >> _RANDOM_BITS == inputs
+    return version != NO_VERSION and inputs_of(version) == inputs
 
 
 def version_text(version: int) -> str:

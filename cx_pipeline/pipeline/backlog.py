@@ -1,18 +1,20 @@
 """Which hours and days of a range need a run, and how they are shared among runs."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 
 from cx_pipeline.concurrency import map_requests
 from cx_pipeline.errors import CxError, UsageError
+from cx_pipeline.events.editing import check_rules
 from cx_pipeline.events.ledger import failed_hours
 from cx_pipeline.hours import Day, Hour, HourRange, Period, parse_period
 from cx_pipeline.lake.cleanup import finish_cleanups
 from cx_pipeline.lake.table import LEDGERS
 from cx_pipeline.pipeline.build import build_hour
-from cx_pipeline.pipeline.status import LakeStatus
+from cx_pipeline.pipeline.removal import remove_expired, unlisted_table_notices
+from cx_pipeline.pipeline.status import LakeStatus, State
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
 
@@ -26,6 +28,8 @@ class RunOutcome:
     seconds: float = 0.0
     errors: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    touched: Mapping[str, int] = field(default_factory=dict)
+    """The events that each privacy rule has changed or removed."""
 
 
 @dataclass(frozen=True)
@@ -84,21 +88,29 @@ def find_backlog(settings: Settings, hours: HourRange, force: bool) -> Backlog:
         raise UsageError(f"{hours.last} is before the setting start = {settings.first_day}. Move that date back.")
     context = RunContext(settings)
     context.claim_lake()
+    check_rules(context)
+    removed = remove_expired(context)
     lake = LakeStatus(context)
     statuses = lake.of_range(hours)
-    runnable = [status for status in statuses if first <= status.hour <= running]
+    runnable = [status for status in statuses if first <= status.hour <= running and status.state is not State.EXPIRED]
     sizes = {status.hour: sum(file.size for file in status.listing.files) for status in runnable}
     behind = {status.hour for status in runnable if force or status.is_behind}
     failed = {hour for hour in failed_hours(context.events) if hour in hours and first <= hour <= running}
     due = {hour: sizes.get(hour, 0) for hour in sorted(behind | failed)}
     built = frozenset(sizes.keys() - due.keys())
     notices = lake.stray_notices(hours)
+    if removed:
+        notices.append(
+            f"Expired, and removed: {', '.join(f'{count:,} from {name}' for name, count in removed.items())}."
+        )
+        notices += unlisted_table_notices(context)
     if early := sum(status.hour < first for status in statuses):
         notices.append(f"Hours before the setting start = {settings.first_day} are left out: {early:,}.")
     if future := sum(status.hour > running for status in statuses):
         notices.append(f"Hours that have not begun must wait: {future:,}.")
     if not runnable:
-        notices.append(f"The range holds no files in {context.archive.store.url}.")
+        unexpired = " that have not expired" if any(status.state is State.EXPIRED for status in statuses) else ""
+        notices.append(f"The range holds no files in {context.archive.store.url}{unexpired}.")
         if context.events.open() is None:  # one empty hour makes the tables
             build_hour(settings, min(hours.last or running, running))
     if built or not due:  # a build cleans up after itself

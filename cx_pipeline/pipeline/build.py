@@ -12,11 +12,13 @@ from typing import Any, Generic
 from cx_pipeline.concurrency import map_requests
 from cx_pipeline.errors import CxError, FileVanishedError, LakeError
 from cx_pipeline.events.history import History, history_of
+from cx_pipeline.events.revision import REVISE
 from cx_pipeline.events.rewrite import REWRITE_STEPS, finish_rewrites, hours_before_start_that_block
 from cx_pipeline.events.table import EVENTS_TABLE
 from cx_pipeline.hours import Hour, HourRange, Period, PeriodLike, parse_hour, parse_period
 from cx_pipeline.lake.cleanup import clean_up, missing_files
 from cx_pipeline.lake.errors import ConflictError, with_retries
+from cx_pipeline.lake.purge import marked_periods
 from cx_pipeline.lake.table import Table, period_of
 from cx_pipeline.lake.transaction import Transaction
 from cx_pipeline.run_context import RunContext
@@ -59,11 +61,17 @@ def _build_or_raise(
 
 
 def build_periods(
-    context: RunContext, tables: Sequence[TableSpec[Any]], periods: Sequence[Period], force: bool = False
+    context: RunContext,
+    tables: Sequence[TableSpec[Any]],
+    periods: Sequence[Period],
+    force: bool = False,
+    *,
+    purges: bool = True,
 ) -> Iterator[tuple[TableSpec[Any], Outcomes]]:
     """Yields each table's outcomes as they are committed, batch by batch. A table comes after its upstream.
 
-    A period that fails stops no other period, and only the tables downstream of the failure.
+    A period that fails stops no other period, and only the tables downstream of the failure. Without `purges`,
+    it is for the caller to delete the old files of hours that a rule or an erasure has changed.
     """
     with suppress(Exception):  # each table meets the fault again, and reports it for its own periods
         context.lake.open_all([table.table(context) for table in tables])
@@ -74,6 +82,8 @@ def build_periods(
             for table in tables:
                 inherited = failures[table.upstream]
                 due = [period for period in batch if period not in inherited]
+                if table is EVENTS_TABLE:
+                    _apply_new_rules(context, due)
                 outcomes = inherited | (_TableBuild(context, table, due, force).run() if due else {})
                 if table is EVENTS_TABLE:
                     outcomes = _with_history_rewritten(context, outcomes)
@@ -82,6 +92,26 @@ def build_periods(
                 if any(isinstance(one, BuildResult) and one.version for one in outcomes.values()):
                     with_data.append(table.table(context))
         map_requests(partial(_clean_up, context, HourRange.spanning(batch)), with_data)
+        if with_data and purges:
+            _purge(context, batch)
+
+
+def _apply_new_rules(context: RunContext, hours: Sequence[Period]) -> None:
+    """Before any new file is read, so that its events are compared with rows that have been through the same rules."""
+    with suppress(CxError):  # the build meets the fault again, and reports it
+        if context.settings.privacy.rules and context.events.open():
+            context.claim_lake()
+            _TableBuild(context, REVISE, hours, force=False).run()
+
+
+def _purge(context: RunContext, batch: Sequence[Period]) -> None:
+    marks = marked_periods(snapshot) if (snapshot := context.events.open()) else {}
+    # An expired hour is left to `remove_expired`, and other hours to their own runs. None is made before `start`.
+    ours = (hour for hour in marks if hour in batch or hour.hours[0].day < context.settings.first_day)
+    if due := {hour: marks[hour] for hour in ours if snapshot and snapshot.version(hour)}:
+        from cx_pipeline.pipeline.removal import purge_hours  # `flatten_hour` starts sooner without
+
+        purge_hours(context, due)
 
 
 def _with_history_rewritten(context: RunContext, built: Outcomes) -> Outcomes:
@@ -90,9 +120,9 @@ def _with_history_rewritten(context: RunContext, built: Outcomes) -> Outcomes:
     try:
         history = history_of(context)
         due = [hour for hour, outcome in built.items() if _rewrites_now(history, hour, outcome)]
-        if not due and not history.change():
+        if not due and not history.change() and not hours_before_start_that_block(context):
             return outcomes
-        for step in REWRITE_STEPS:
+        for step in (REVISE, *REWRITE_STEPS):
             for hours in filter(None, [due, hours_before_start_that_block(context)]):
                 for hour, rewritten in _TableBuild(context, step, hours, force=False).run().items():
                     if isinstance(outcome := outcomes.get(hour), BuildResult):

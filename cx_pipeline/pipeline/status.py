@@ -10,7 +10,7 @@ from itertools import chain
 from cx_pipeline.concurrency import map_requests
 from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.errors import FileVanishedError
-from cx_pipeline.events.history import COLUMNS, history_of
+from cx_pipeline.events.history import COLUMNS, RULES, history_of
 from cx_pipeline.events.ledger import (
     OVERLAP,
     EventsLedger,
@@ -20,8 +20,9 @@ from cx_pipeline.events.ledger import (
     read_failure,
     read_ledger,
 )
-from cx_pipeline.hours import Day, Hour, HourRange, Period, parse_hour, parse_period
+from cx_pipeline.hours import Day, Hour, HourRange, Period, is_expired, parse_hour, parse_period
 from cx_pipeline.lake.cleanup import missing_files
+from cx_pipeline.lake.purge import PURGE
 from cx_pipeline.lake.staging import Staging
 from cx_pipeline.lake.table import Table, period_of
 from cx_pipeline.lake.versions import NO_VERSION, files_mark, fingerprint, was_built_from
@@ -42,6 +43,7 @@ class State(StrEnum):
     MISSING = "missing"
     UNREADABLE = "unreadable"
     DAMAGED = "damaged"
+    EXPIRED = "expired"
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class HourStatus:
 
     @property
     def is_behind(self) -> bool:
-        return self.state not in (State.BUILT, State.EMPTY)
+        return self.state not in (State.BUILT, State.EMPTY, State.EXPIRED)
 
 
 class LakeStatus:
@@ -77,6 +79,8 @@ class LakeStatus:
     def of_events(self, hour: Hour, files: Sequence[StoredFile]) -> HourStatus:
         """How `events` stands to the source, whatever the other tables do."""
         listing, version = Listing.of(files, self.context.settings), self.version(EVENTS, hour)
+        if is_expired(hour, self.context.settings.retention):
+            return HourStatus(hour, listing, State.EXPIRED)
         is_edited = bool((snapshot := self.context.events.open()) and snapshot.was_edited(hour))
         if version == NO_VERSION and not listing and not is_edited:
             return HourStatus(hour, listing, State.EMPTY)
@@ -95,8 +99,11 @@ class LakeStatus:
         status = self.of_events(hour, files)
         if status.state is State.BUILT and (behind := self.stale_tables(hour)):
             return HourStatus(hour, status.listing, State.STALE, f"{', '.join(behind)} must be built again")
-        if status.state is State.BUILT and (pending := self.files_to_rewrite(hour)):
-            return HourStatus(hour, status.listing, State.STALE, f"{REWRITE_DUE} {min(pending.values())}")
+        if status.state is State.BUILT and (pending := self.files_to_rewrite(hour).values()):
+            reason = RULES if RULES in pending else f"{REWRITE_DUE} {min(pending)}"
+            return HourStatus(hour, status.listing, State.STALE, reason)
+        if status.state is State.BUILT and self.awaits_purge(hour):
+            return HourStatus(hour, status.listing, State.STALE, "old files that hold removed values must be deleted")
         return status
 
     def of_range(self, hours: HourRange) -> list[HourStatus]:
@@ -109,7 +116,7 @@ class LakeStatus:
         """The hourly tables of an hour, or the daily tables of a day, that are behind their upstream."""
         stale = []
         for table in self.downstream:
-            if table.daily == isinstance(period, Day):
+            if table.daily == isinstance(period, Day) and not table.is_final(period):
                 upstream, own = self.tables[table.upstream].open(), self.tables[table.name].open()
                 if table.upstream in stale or (
                     table.is_stale(own, upstream, period) if upstream else own and own.version(period)
@@ -119,11 +126,18 @@ class LakeStatus:
 
     def files_to_rewrite(self, period: Period) -> dict[str, str]:
         """The data files of `events`, each with the reason."""
-        return history_of(self.context).pending(period) if self.context.events.open() else {}
+        is_kept = self.context.events.open() and not is_expired(period, self.context.settings.retention)
+        return history_of(self.context).pending(period) if is_kept else {}
+
+    def awaits_purge(self, period: Period) -> bool:
+        snapshot = self.context.events.open()
+        return bool(
+            snapshot and snapshot.mark(PURGE, period) and not is_expired(period, self.context.settings.retention)
+        )
 
     def is_stale(self, period: Period) -> bool:
         """Whether the lake alone shows work to do, whatever the source holds."""
-        return bool(self.stale_tables(period) or self.files_to_rewrite(period))
+        return bool(self.stale_tables(period) or self.files_to_rewrite(period) or self.awaits_purge(period))
 
     def overlaps(self, hours: HourRange) -> dict[Hour, int]:
         """The hours in which events count twice, because old and merged source files both exist, with how many."""
@@ -158,6 +172,8 @@ class LakeStatus:
 
     def only_waits(self, period: Period) -> bool:
         """True when all that a stale period needs is staged, and waits for other periods."""
+        if self.awaits_purge(period):
+            return False
         for key, reason in self.files_to_rewrite(period).items():
             if reason != COLUMNS or history_of(self.context).staged_name(key) not in self._staged(EVENTS):
                 return False

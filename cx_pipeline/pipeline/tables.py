@@ -1,6 +1,8 @@
 """The tables that one set of settings asks for, besides `events`."""
 
-from cx_pipeline.derived.built_in import aggregate_tables
+from dataclasses import replace
+
+from cx_pipeline.derived.built_in import COUNTING_TABLES, aggregate_tables
 from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.settings.model import Settings
 
@@ -17,4 +19,14 @@ def downstream_tables(settings: Settings) -> list[DownstreamTable]:
         from cx_pipeline.exports.table import export_tables
 
         tables += export_tables(settings)
-    return tables
+    own = dict.fromkeys(COUNTING_TABLES, settings.counts_retention)
+    own |= {aggregate.name: aggregate.retention for aggregate in settings.aggregates}
+    own |= {name: export.retention for name, export in settings.exports.items()}
+    return [
+        replace(
+            table,
+            retention=own.get(table.name) or settings.retention,
+            upstream_retention=own.get(table.upstream) or settings.retention,
+        )
+        for table in tables
+    ]

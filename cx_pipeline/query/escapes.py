@@ -1,14 +1,13 @@
 """The ways in which JSON escapes and percent-encoding hide text, also one inside the other."""
 
-import json
 import re
 from urllib.parse import unquote
 
 import polars as pl
 
+from cx_pipeline.plain_text import json_unescaped
+
 _DEEPEST = 4
-_JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _WORD = re.compile(r'[^\s"]+')
 _SIGN_OF_A_FORM = re.compile("=|%[0-9a-fA-F]{2}")
 
@@ -25,17 +24,13 @@ def readings(text: str) -> set[str]:
     latest = {text, _WORD.sub(_plus_as_space, text)} if "+" in text else {text}
     for _ in range(_DEEPEST):
         found |= latest
-        latest = {decode(reading) for reading in latest for decode in (_json_unescaped, unquote)} - found
+        latest = {decode(reading) for reading in latest for decode in (json_unescaped, unquote)} - found
     return found | latest
 
 
 def _plus_as_space(word: re.Match[str]) -> str:
     """`q=a+b` is from a URL or a form, and `1+2` is not."""
     return word[0].replace("+", " ") if _SIGN_OF_A_FORM.search(word[0]) else word[0]
-
-
-def _json_unescaped(text: str) -> str:
-    return _JSON_ESCAPES.sub(lambda run: _SURROGATE.sub("\ufffd", json.loads(f'"{run[0]}"')), text)
 
 
 def marks_of_hiding(text: str) -> str:

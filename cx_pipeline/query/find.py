@@ -60,14 +60,21 @@ def find_events(scope: Scope, token: Token, limit: int | None = None) -> Iterato
         yield answer
 
 
+def holds_token(events: pl.DataFrame, token: Token, resolver: Resolver) -> pl.Series:
+    """For each stored row."""
+    fields = resolver.columns.by_name
+    kinds = (
+        (values, fields[values.name].kind if values.name in fields else _SEARCHED.get(values.name)) for values in events
+    )
+    return reduce(operator.or_, (token.in_column(values, kind) for values, kind in kinds if kind))
+
+
 def _write_matches(selection: Selection, token: Token, path: Path) -> None:
     resolver = selection.resolver
-    kinds = _SEARCHED | {name: field.kind for name, field in resolver.columns}
 
     def search(work: tuple[str, pl.DataFrame]) -> list[pl.DataFrame]:
         team, events = work
-        tests = (token.in_column(values, kinds[values.name]) for values in events if values.name in kinds)
-        found = events.filter(reduce(operator.or_, tests))
+        found = events.filter(holds_token(events, token, resolver))
         return [_nested(part, resolver, team) for part in found.iter_slices(_REBUILT_ROWS)]
 
     groups = ((team_of(key), events) for key, events in all_row_groups(selection))

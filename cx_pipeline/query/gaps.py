@@ -90,6 +90,8 @@ class CoverageCheck:
         try:
             status = read_status(self.scope.settings, self.scope.hours)
             remarks = [] if status.hours else ["Neither the archive nor the lake has any hour in this range."]
+            if expired := [row.period for row in status.hours if row.state == State.EXPIRED]:
+                remarks += [f"Hours up to {expired[-1]} have expired."] if self.scope.hours.first else []
             # Our own readers make up for a rewrite that is due.
             behind = [row for row in status.behind if not row.reason.startswith(REWRITE_DUE)]
             self._compared.set_result(Coverage(behind, [*remarks, *status.notices]))

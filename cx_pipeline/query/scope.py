@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from cx_pipeline.hours import Hour, HourRange
+from cx_pipeline.hours import Hour, HourRange, is_expired
 from cx_pipeline.lake.read import Selection, read_table
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
@@ -36,7 +36,8 @@ class Scope:
         first, last = self.hours.first or min(known, default=None), self.hours.last or max(known, default=None)
         if first is None or last is None:
             return []
-        return list(HourRange(max(first, self.settings.first_day.hours[0]), min(last, Hour.running())))
+        hours = HourRange(max(first, self.settings.first_day.hours[0]), min(last, Hour.running()))
+        return [hour for hour in hours if not is_expired(hour, self.settings.retention)]
 
     def read(self, table: str, read: Callable[[Selection], Result]) -> Result:
         return read_table(self.context.lake.table(table), self.hours, read, self.teams)

@@ -41,7 +41,7 @@ class Status:
 
     @property
     def behind(self) -> list[StatusRow]:
-        return [row for row in self.rows if row.state not in (State.BUILT, _WAITING)]
+        return [row for row in self.rows if row.state not in (State.BUILT, State.EXPIRED, _WAITING)]
 
 
 def read_status(settings: Settings, hours: HourRange, find_lost: bool = False) -> Status:

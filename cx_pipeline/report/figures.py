@@ -10,6 +10,7 @@ from cx_pipeline.derived.daily_summary import error_counts
 from cx_pipeline.errors import CxError
 from cx_pipeline.hours import Hour, HourRange, parse_hour
 from cx_pipeline.pipeline.status import State
+from cx_pipeline.privacy.masks import for_display
 from cx_pipeline.query.fields import field_totals
 from cx_pipeline.query.gaps import CoverageCheck, Gap, as_gaps
 from cx_pipeline.query.scope import HOUR, Scope
@@ -54,13 +55,14 @@ def gather(check: CoverageCheck) -> Figures:
     new, baseline = new_fields(scope, fields, busy[0]) if busy else (fields, "")
     rates = counts.group_by("hour", "applicationname").agg(**error_counts()).sort("hour", "applicationname")
     applications = counts.group_by("applicationname").agg(**error_counts(), bytes=pl.sum("payload_bytes"))
+    patterns = scope.collect(ERROR_PATTERNS, _top_patterns)
     return Figures(
         scope=scope,
         hours=list(HourRange(busy[0], busy[-1])) if busy else [],
         severities=counts.group_by("hour", "severity").agg(pl.sum("events")),
         rates=mark_spikes(rates),
         applications=applications.sort("bytes", "applicationname", descending=[True, False]),
-        patterns=scope.collect(ERROR_PATTERNS, _top_patterns),
+        patterns=patterns.with_columns(for_display(patterns["example"])),  # before the page cuts it
         field_bytes=fields.group_by("path").agg(pl.sum("bytes")).sort("bytes", "path", descending=[True, False]),
         new_fields=new,
         new_fields_baseline=baseline,

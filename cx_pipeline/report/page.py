@@ -7,6 +7,7 @@ import polars as pl
 from markupsafe import Markup
 
 from cx_pipeline.plain_text import for_terminal
+from cx_pipeline.privacy.masks import displayed
 from cx_pipeline.report.charts import SEVERITY_COLOURS, Timeline
 from cx_pipeline.report.figures import Figures
 
@@ -53,7 +54,7 @@ def _visible(value: object) -> object:
     """Escaping stops markup, but a direction override could still disguise the text around it."""
     if value is None:
         return "(none)"
-    return for_terminal(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return for_terminal(displayed(value)) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _moment(moment: datetime | None) -> str:

@@ -5,12 +5,12 @@ from collections import Counter
 from typing import NamedTuple, Self
 
 from msgspec import field
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from cx_pipeline.errors import did_you_mean
 from cx_pipeline.fields.names import hive_name
 from cx_pipeline.fields.paths import normalise_path, parse_path
-from cx_pipeline.settings.section import Section, check_table_name
+from cx_pipeline.settings.section import Retention, Section, check_table_name, digest_of
 
 _FUNCTIONS = ("count", "count_distinct", "sum", "avg", "min", "max", "median", "quantile")
 _PARTITIONS = ("team_id", "dt", "hr")
@@ -64,6 +64,11 @@ class AggregateSettings(Section, frozen=True, kw_only=True):
     group_by: tuple[str, ...] | dict[str, str] = ()
     """Columns and field paths; as a table, under names of the user's choice."""
     measures: dict[str, str] = field(default_factory=lambda: {"events": "count"})
+    retention: Retention | None = None
+    """Unset: the lake's."""
+
+    def digest(self) -> str:
+        return digest_of(replace(self, retention=None))
 
     def __post_init__(self) -> None:
         check_table_name(self.name)

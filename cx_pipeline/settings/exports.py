@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from cx_pipeline.settings.section import Location, S3Connection, Section
+from cx_pipeline.settings.section import Location, Retention, S3Connection, Section
 
 _DIMENSION_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 Count = Annotated[int, Meta(ge=1)]
@@ -43,6 +43,8 @@ class ExportSettings(Section, frozen=True, kw_only=True):
     """Only `cx-pipeline partition` needs one."""
     hourly: bool | None = None
     """Whether `events` feeds it. Unset: yes, unless it has a `batch_dir` and no event could fill its records."""
+    retention: Retention | None = None
+    """Of the hours that `events` fed it. Unset: the lake's."""
 
     parquet_schema: str | None = None
     parquet_schema_file: Location | None = None

@@ -15,7 +15,7 @@ from msgspec import inspect
 from cx_pipeline.errors import SettingsError, UsageError, did_you_mean
 from cx_pipeline.hours import parse_duration
 from cx_pipeline.settings.model import CatchUp, Settings, SettingsWithoutFile
-from cx_pipeline.settings.section import Duration, Location
+from cx_pipeline.settings.section import Duration, Location, Retention
 
 SETTINGS_FILE = "cx_pipeline.toml"
 DEMO_FOLDER = ".cx_demo"
@@ -95,6 +95,8 @@ def _decode(base: Path, wanted: type, value: object) -> object:
         raise TypeError(f"Expected {example}, in quotes")
     if issubclass(wanted, Duration):
         duration = _FOREVER if wanted is CatchUp and value == "all" else parse_duration(value)
+        if wanted is Retention and duration < timedelta(hours=1):  # "6m" may be meant as months
+            raise ValueError(f'{value!r} is under an hour. Write days or weeks, such as "30d", or leave the key out')
         return wanted(seconds=duration.total_seconds())
     return Location.resolve(value, base)
 

@@ -14,7 +14,8 @@ from cx_pipeline.settings.crawls import CrawlSettings
 from cx_pipeline.settings.dagster_names import check_crawl_name, check_hourly_name
 from cx_pipeline.settings.exports import ExportSettings
 from cx_pipeline.settings.fields import FieldSettings
-from cx_pipeline.settings.section import Duration, Location, S3Connection, Section, check_table_name
+from cx_pipeline.settings.privacy import PrivacySettings
+from cx_pipeline.settings.section import Duration, Location, Retention, S3Connection, Section, check_table_name
 
 BUILT_IN_TABLES = (
     "raw",
@@ -55,8 +56,12 @@ class Settings(Section, frozen=True, kw_only=True):
     keep_replaced: Duration = Duration(hours=1)
     on_source_loss: Literal["retain", "mirror"] = "retain"
     skip_files: tuple[str, ...] = ()
+    retention: Retention | None = None
+    counts_retention: Retention | None = None
+    """Of the built-in tables that hold no log text. Unset: `retention`."""
 
     fields: FieldSettings = FieldSettings()
+    privacy: PrivacySettings = PrivacySettings()
     classifiers: tuple[ClassifierSettings, ...] = ()
     aggregates: tuple[AggregateSettings, ...] = ()
     error_patterns: ErrorPatternSettings = ErrorPatternSettings()

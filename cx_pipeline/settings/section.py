@@ -66,6 +66,10 @@ class Duration(timedelta):
     """Written `90s`, `15m`, `3h`, `2d` or `1w`."""
 
 
+class Retention(Duration):
+    """How long an hour is kept after its end."""
+
+
 class Location(str):
     """An absolute local path or an `s3://` URL. In the settings file, a path is relative to the file."""
 

@@ -123,6 +123,11 @@ class LocalStore(Store):
             with explained_os_errors("delete", self._root / key):
                 (self._root / key).unlink(missing_ok=True)
 
+    def delete_empty_folders(self, keys: Iterable[str]) -> None:
+        for folder in sorted({folder for key in keys for folder in Path(key).parents[:-1]}, reverse=True):
+            with suppress(OSError):  # it holds other files
+                (self._root / folder).rmdir()
+
 
 def flush_to_disk(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)

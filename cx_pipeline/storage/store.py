@@ -95,6 +95,9 @@ class Store(ABC):
     def delete(self, keys: Iterable[str]) -> None:
         """Keys that do not exist are no error."""
 
+    def delete_empty_folders(self, keys: Iterable[str]) -> None:  # noqa: B027
+        """Those that held these keys. Only a disk has folders apart from their files."""
+
     def region(self) -> str | None:
         """The bucket's, if the server names one."""
         return None

@@ -24,7 +24,7 @@ def decode(root, *documents):
         cells = envelope.cells.to_frame().filter(row=0).drop("row").rows()
         row = {key: text if key.startswith("string") or ":" not in key else json.loads(text) for key, text in cells}
         if "severity" in row:
-            row["severity"] = normal_severities(envelope.column("severity"))[0]
+            row["severity"] = normal_severities(envelope.cells.column("severity"))[0]
         rows.append(row | ({"timestamp": time} if (time := envelope.timestamps[0]) else {}))
     assert rows[0] == rows[1] == rows[2]
     return rows[0]

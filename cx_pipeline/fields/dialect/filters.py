@@ -1,5 +1,6 @@
 """A filter of the settings, as SQL over a table's stored columns that no event can fail."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import duckdb
@@ -36,6 +37,23 @@ def compile_filter(condition: str, schema: pl.Schema, resolver: Resolver, owner:
         raise SettingsError(
             f"The filter of {owner} cannot be used: {cause}. Write a SQL condition on its columns or field paths."
         ) from None
+
+
+def evaluate(stored: pl.LazyFrame, expressions: Mapping[str, tuple[str, pl.DataType]]) -> pl.LazyFrame:
+    """Polars streams the stored columns, and DuckDB works out each SQL expression on a batch at a time."""
+    schema = stored.collect_schema()
+    items = ", ".join(sql for sql, _ in expressions.values())
+    needed = columns_in(tree.parse_query(f"SELECT {items}"), schema) or schema.names()[:1]
+    types = {name: dtype for name, (_, dtype) in expressions.items()}
+
+    def compute(batch: pl.Series) -> pl.Series:
+        with tree.cursor() as connection:
+            connection.register("batch", batch.struct.unnest().to_arrow())
+            result = connection.sql(f"SELECT {items} FROM batch").to_arrow_table()
+        return pl.DataFrame(result.rename_columns(list(types))).cast(pl.Schema(types)).to_struct()
+
+    results = pl.struct(needed).map_batches(compute, pl.Struct(types), is_elementwise=True)
+    return stored.select(results=results).unnest("results")
 
 
 def columns_in(node: Node, schema: pl.Schema) -> list[str]:

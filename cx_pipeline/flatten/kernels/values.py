@@ -43,7 +43,7 @@ def add_cell(out: Output, cells: int, field: int, end: int) -> int:
 def _is_same(out: Output, value: np.uint64, field: int, start: int, end: int) -> bool:
     its_start, its_end = out.offsets[value], out.offsets[value + np.uint64(1)]
     is_alike = (out.fields[value] == field) & (its_end - its_start == end - start)
-    return is_alike and are_equal(out.texts, its_start, out.texts, start, end - start)  # type: ignore[no-any-return]
+    return is_alike and are_equal(out.texts, its_start, out.texts, start, end - start)
 
 
 @kernel
