@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 export DAGSTER_HOME ?= $(CURDIR)/.dagster
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: demo ui test test-daemon test-install test-floors test-athena test-cluster lint bench
+.PHONY: demo ui test test-budgets test-daemon test-install test-floors test-athena test-cluster lint bench
 
 demo: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
 	$(BIN)/cx-pipeline demo
@@ -16,6 +16,9 @@ ui: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
 
 test: .venv/.installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-budgets: .venv/.installed-dev
+	$(BIN)/pytest -m budgets --numprocesses 2
 
 test-daemon: .venv/.installed-dev
 	$(BIN)/pytest -m daemon

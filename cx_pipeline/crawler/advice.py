@@ -49,7 +49,9 @@ def _privacy(applications: Sequence[Application]) -> Iterator[list[str]]:
                 displayed(f"# The mask {mask} finds something in {', '.join(found[mask][:_MOST_NAMED])}{more}.")
             )
         )
-    lines.append(f"mask = [{', '.join(map(toml_string, masks))}]")
+    if "ip" in masks:
+        lines.append('# Add "ip" if you must. Classifiers of access lines then find no address.')
+    lines.append(f"mask = [{', '.join(toml_string(mask) for mask in masks if mask != 'ip')}]")
     if addresses := [path for path in found["email"] if "mail" in parse_path(path)[-1].lower()]:
         lines += ["# Hashed, addresses still join and count. That needs CX_HASH_KEY."]
         lines += [f"# hash = [{', '.join(map(toml_string, addresses))}]"]

@@ -10,6 +10,8 @@ from cx_pipeline_tests.support.archives import HOUR, event, numbered
 from cx_pipeline_tests.support.proxy import Fault
 from cx_pipeline_tests.support.runs import materializations, run_range, tick
 
+pytestmark = pytest.mark.budgets
+
 
 def requests_of(proxy, work):
     log.read_listed.cache_clear()  # as in a new process
