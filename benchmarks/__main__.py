@@ -3,7 +3,18 @@
 import subprocess
 import sys
 
-BENCHMARKS = ("flatten", "memory", "late_file", "interfaces", "sensors", "commands", "queries", "grok", "partition")
+BENCHMARKS = (
+    "flatten",
+    "payloads",
+    "memory",
+    "late_file",
+    "interfaces",
+    "sensors",
+    "commands",
+    "queries",
+    "grok",
+    "partition",
+)
 
 for name in sys.argv[1:] or BENCHMARKS:
     print(f"\n## {name}", flush=True)

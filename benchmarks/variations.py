@@ -72,6 +72,27 @@ def respelled(archive: Path, out: Path, *, shuffle: bool) -> Path:
     return _rewrite(archive, out, change)
 
 
+def stringified(archive: Path, out: Path) -> Path:
+    """As Fluent Bit sends it: all but `kubernetes`, which comes last, is one string in `log`."""
+    own, pod = (pl.col(PAYLOAD).str.splitn(',"kubernetes":', 2).struct[index] for index in (0, 1))
+    log = pl.struct(log=own + "}").struct.json_encode().str.strip_suffix("}")
+    return _rewrite(archive, out, lambda rows: rows.with_columns((log + ',"kubernetes":' + pod).alias(PAYLOAD)))
+
+
+def in_arrays(archive: Path, out: Path, length: int) -> Path:
+    """As CloudTrail sends it: an application's payloads are the elements of `Records`."""
+    records = ('{"Records":[' + pl.col(PAYLOAD).str.join(",") + "]}").alias(PAYLOAD)
+
+    def change(rows: pl.DataFrame) -> pl.DataFrame:
+        application = pl.col(LABELS).str.splitn('"', 5).struct[3]
+        groups = rows.group_by(
+            app=application, n=pl.int_range(pl.len()).over(application) // length, maintain_order=True
+        )
+        return groups.agg(pl.first(METADATA, LABELS), records).select(rows.columns)
+
+    return _rewrite(archive, out, change)
+
+
 def with_payloads(archive: Path, out: Path, samples: Path) -> Path:
     """Payloads drawn from a folder of JSON Lines files, one application for each file."""
     lines = [(file.stem, line) for file in sorted(samples.glob("*.jsonl")) for line in file.read_bytes().splitlines()]

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from cx_pipeline.errors import CxError
     from cx_pipeline.grok import Grok
     from cx_pipeline.pipeline.build import build_hour, flatten_hour
+    from cx_pipeline.pipeline.loading import load_settings
     from cx_pipeline.query.scan import scan
-    from cx_pipeline.settings.loading import load_settings
 
 __all__ = ["CxError", "Grok", "build_hour", "flatten_hour", "load_settings", "scan"]
 
@@ -22,7 +22,7 @@ _HOMES = {
     "Grok": "grok",
     "build_hour": "pipeline.build",
     "flatten_hour": "pipeline.build",
-    "load_settings": "settings.loading",
+    "load_settings": "pipeline.loading",
     "scan": "query.scan",
 }
 

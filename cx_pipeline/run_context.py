@@ -24,7 +24,7 @@ class RunContext:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.lake = Lake(open_store(settings.lake, settings.lake_s3))
+        self.lake = Lake(open_store(settings.lake, settings.lake_s3), settings.named_columns)
         self.events = self.lake.table(EVENTS)
         self._archive: Archive | None = None
         self._listed_hours: HourRange | None = None

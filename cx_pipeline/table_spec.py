@@ -61,6 +61,8 @@ class TableSpec(ABC, Generic[Plan]):
     group: str
     upstream: str
     daily: bool = False
+    has_fields: bool = False
+    """Its columns come with the events, and its files are rewritten as they change."""
     kinds: Sequence[str] = ("polars", "deltalake")
     checks: Sequence[Check] = ()
 

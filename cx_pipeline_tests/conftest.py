@@ -1,5 +1,6 @@
 """Fixtures for every test: an environment that can reach only loopback, a moto server, and the command."""
 
+import json
 import sys
 import uuid
 from dataclasses import dataclass
@@ -111,5 +112,17 @@ def cli(monkeypatch, capfd):
         with pytest.raises(SystemExit) as stop:
             main()
         return Outcome(stop.value.code or 0, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def ask(cli):
+    """The rows that a command prints, which must succeed."""
+
+    def run(*arguments):
+        outcome = cli(*arguments, "--format", "json")
+        assert outcome.code == 0, outcome.err
+        return [json.loads(line) for line in outcome.out.splitlines()]
 
     return run

@@ -27,6 +27,7 @@ class Survey:
     """The files and bytes are scaled up from a few days."""
     largest_hour: int
     """In bytes, of the hours that were listed."""
+    listed: list[StoredFile]
 
     @property
     def hours_per_run(self) -> int:
@@ -86,6 +87,7 @@ def survey(archive: Archive) -> Survey:
         round(sum(file.size for file in files) * scale),
         scale > 1,
         max(sum(file.size for file in files) for files in listed.values()),
+        files,
     )
 
 

@@ -40,7 +40,7 @@ def _as_json(found: FoundTable) -> dict[str, object]:
         "parameters": {**table.format.serde_parameters, **table.format.table_parameters},
         "notes": found.notes,
         "applications": found.applications,
-        "settings": suggested_settings(found.applications),
+        "settings": suggested_settings(found.applications, found.structure),
         "glue": found.change,
     }
 
@@ -64,7 +64,7 @@ def _print_for_reading(found: FoundTable) -> None:
         print(f"\nApplication {for_terminal(application.name or '(none)')}: {application.events:,} events sampled")
         if fields := _field_rows(application):
             print_rows(("field", "kinds", "values", "note"), fields, Format.TABLE)
-    if settings := suggested_settings(found.applications):
+    if settings := suggested_settings(found.applications, found.structure):
         print(f"\n# Settings to paste into cx_pipeline.toml\n{settings}")
     print()
 

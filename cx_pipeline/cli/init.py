@@ -32,6 +32,9 @@ def init(
     if file.exists() and not force:
         raise SettingsError(f"{file} exists already. Edit it, or replace it with --force.")
     from cx_pipeline.archive.survey import locate, other_archives, survey
+    from cx_pipeline.crawler.advice import child_sections, unpacking_lines
+    from cx_pipeline.crawler.applications import sampled_pieces
+    from cx_pipeline.crawler.structure import Structure
     from cx_pipeline.run_context import RunContext
 
     lake = lake or os.environ.get("CX_LAKE")
@@ -58,7 +61,12 @@ def init(
         notice(f"Warning: {other} is another archive, and is not read. Give it a settings file and a lake of its own.")
     for rule in context.lake.store.harmful_rules():
         notice(f"Warning: {rule}")
-    open_store(str(file.parent)).write(file.name, settings_text(settings, file.parent).encode())
+    structure = Structure()
+    for piece in sampled_pieces(archive.store, [one for one in found.listed if not one.cold], []):
+        structure.add(piece.cells[-1])
+    unpacking, children = unpacking_lines(structure), list(child_sections(structure))
+    text = settings_text(settings, file.parent, unpacking, children)
+    open_store(str(file.parent)).write(file.name, text.encode())
 
     about = "about " if found.estimated else ""
     for line in (
@@ -67,7 +75,7 @@ def init(
         f"Days:     {found.first_day} to {found.last_day}",
         f"Size:     {about}{readable_size(found.bytes)} in {about}{found.files:,} files",
         f"Lake:     {settings.lake} (can be written)",
-        f"Settings: {file}",
+        f"Settings: {file}" + (", with what to unpack, from a sample" if unpacking or children else ""),
         f"Next:     cx-pipeline run --from {found.last_day}",
     ):
         print(for_terminal(line))

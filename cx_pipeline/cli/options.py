@@ -15,7 +15,8 @@ import typer
 
 from cx_pipeline.errors import SettingsError, UsageError
 from cx_pipeline.hours import HourRange
-from cx_pipeline.settings.loading import DEMO_FOLDER, SETTINGS_FILE, demo_settings, load_settings
+from cx_pipeline.pipeline.loading import load_settings
+from cx_pipeline.settings.loading import DEMO_FOLDER, SETTINGS_FILE, demo_settings
 from cx_pipeline.settings.model import Settings
 
 

@@ -1,33 +1,75 @@
 """The settings that suit an archive's applications, as TOML to paste."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from cx_pipeline.crawler.applications import Application, kinds_conflict
 from cx_pipeline.crawler.names import numbered_names
+from cx_pipeline.crawler.structure import Structure
 from cx_pipeline.fields.kinds import EMPTY_LIST
+from cx_pipeline.fields.names import hive_name
 from cx_pipeline.fields.paths import parse_path
 from cx_pipeline.plain_text import for_terminal, sql_string, toml_string
 from cx_pipeline.privacy.masks import displayed
+from cx_pipeline.settings.dagster_names import TAKEN_NAMES
+from cx_pipeline.settings.fields import KEY_VALUES
 from cx_pipeline.settings.model import BUILT_IN_TABLES
 from cx_pipeline.settings.privacy import MASKS
 
 _MOST_NAMED = 12
+_MOST_UNPACKED = 50
+_MOST_CHILD_TABLES = 10
 
 
-def suggested_settings(applications: Sequence[Application]) -> str:
+def suggested_settings(applications: Sequence[Application], structure: Structure) -> str:
     """Empty when the defaults will do."""
-    sections = *_field_sections(applications), *_privacy(applications), *_classifiers(applications)
-    return "\n\n".join(map("\n".join, sections))
-
-
-def _field_sections(applications: Sequence[Application]) -> Iterator[list[str]]:
+    fields = unpacking_lines(structure)
     if maps := sorted({path for application in applications for path in application.id_keyed}):
-        yield [
-            "[fields]",
+        fields += [
             "# Objects keyed by ids. Their values go to `overflow`.",
             f"maps = [{', '.join(map(toml_string, maps))}]",
         ]
+    sections = [["[fields]", *fields]] if fields else []
+    sections += [
+        *_types(applications),
+        *child_sections(structure),
+        *_privacy(applications),
+        *_classifiers(applications),
+    ]
+    return "\n\n".join(map("\n".join, sections))
+
+
+def unpacking_lines(structure: Structure) -> list[str]:
+    """For `[fields]`. A path takes the format that most of its texts have."""
+    actions = {path: action for (path, action), _ in reversed(structure.unpacked.most_common(_MOST_UNPACKED))}
+    parse = [
+        f"{toml_string(path)} = {toml_string(action)}"
+        for path, action in sorted(actions.items())
+        if action != KEY_VALUES
+    ]
+    lists = sorted(toml_string(path) for path, action in structure.unpacked if action == KEY_VALUES and path in actions)
+    lines = (
+        ["# Texts that hold JSON or logfmt. Their members become fields.", f"parse = {{ {', '.join(parse)} }}"]
+        if parse
+        else []
+    )
+    return lines + (
+        ["# Lists of {key, value}. Each key becomes a field.", f"key_values = [{', '.join(lists)}]"] if lists else []
+    )
+
+
+def child_sections(structure: Structure) -> Iterator[list[str]]:
+    arrays = [each for each, _ in structure.arrays.most_common(_MOST_CHILD_TABLES)]
+    wanted = (hive_name(re.findall(r"[A-Za-z][A-Za-z0-9_]*", each)[-1])[:100] for each in arrays)
+    for name, each in zip(numbered_names(wanted, [*BUILT_IN_TABLES, *TAKEN_NAMES]), arrays, strict=True):
+        lines = ["# An array of objects. This table has one row for each of them.", "[[child_tables]]"]
+        lines += [f"name = {toml_string(name)}", f"each = {toml_string(each)}"]
+        by_last_key = {path.rpartition("[]")[2]: path for path in sorted(structure.keep[each])}  # two would clash
+        yield lines + ([f"keep = [{', '.join(map(toml_string, by_last_key.values()))}]"] if by_last_key else [])
+
+
+def _types(applications: Sequence[Application]) -> Iterator[list[str]]:
     kinds: dict[str, Counter[str]] = defaultdict(Counter)
     for application in applications:
         for path, counts in application.fields.items():

@@ -1,7 +1,7 @@
 """Looks inside a log archive's three JSON strings, application by application."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ import polars as pl
 from cx_pipeline.archive.reading import ArchiveReader
 from cx_pipeline.crawler.classifiers.logs import known_format
 from cx_pipeline.crawler.sampling import evenly
+from cx_pipeline.crawler.structure import Structure
 from cx_pipeline.errors import FileVanishedError, UnreadableFileError
 from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.id_keys import object_above_id
@@ -56,9 +57,18 @@ class Application:
     """For each built-in mask, the paths in which it finds something."""
 
 
-def describe_applications(store: Store, files: Sequence[StoredFile], notes: list[str]) -> list[Application]:
+def describe_applications(
+    store: Store, files: Sequence[StoredFile], notes: list[str]
+) -> tuple[list[Application], Structure]:
     """Busiest first. Files that cannot be read are added to `notes`."""
-    sample = _ApplicationSample()
+    sample, structure = _ApplicationSample(), Structure()
+    for piece in sampled_pieces(store, files, notes):
+        sample.add(piece)
+        structure.add(piece.cells[-1])
+    return sample.applications(), structure
+
+
+def sampled_pieces(store: Store, files: Sequence[StoredFile], notes: list[str]) -> Iterator[Piece]:
     chosen = evenly([file for file in files if not file.cold], _MOST_FILES)
     for file in chosen:
         try:
@@ -70,8 +80,7 @@ def describe_applications(store: Store, files: Sequence[StoredFile], notes: list
         if batch is not None:
             # At random, since events often take turns and a fixed step could miss an application altogether.
             some = pl.int_range(len(batch.rows), eager=True).shuffle(seed=0).head(_MOST_EVENTS // len(chosen)).sort()
-            sample.add(decode_batch(batch.rows.take(some.to_arrow())))
-    return sample.applications()
+            yield decode_batch(batch.rows.take(some.to_arrow()))
 
 
 class _ApplicationSample:

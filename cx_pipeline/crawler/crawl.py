@@ -111,4 +111,4 @@ def _crawl_archive(store: Store, settings: CrawlSettings) -> FoundTable | None:
     if archive.store.url != store.url and len(store.folders()) > 1:
         notes.append(f"Only the archive was crawled. Crawl the other folders of {store.url} by their own names.")
     table = replace(raw_table(settings.table_prefix + "archive", archive), manager=MANAGER)
-    return FoundTable(table, folders, None, notes, describe_applications(archive.store, files, notes))
+    return FoundTable(table, folders, None, notes, *describe_applications(archive.store, files, notes))

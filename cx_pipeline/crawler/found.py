@@ -11,6 +11,7 @@ from cx_pipeline.crawler.applications import Application, describe_applications
 from cx_pipeline.crawler.description import UNKNOWN
 from cx_pipeline.crawler.grouping import FileGroup
 from cx_pipeline.crawler.names import numbered_names, renamed_keys
+from cx_pipeline.crawler.structure import Structure
 from cx_pipeline.lake.table import Table
 from cx_pipeline.storage import Store
 
@@ -26,6 +27,8 @@ class FoundTable:
     """None when they were not counted."""
     notes: list[str] = field(default_factory=list)
     applications: Sequence[Application] = ()
+    """For a log archive."""
+    structure: Structure = field(default_factory=Structure)
     """For a log archive."""
     change: Change | None = None
     """For a crawl with a database."""
@@ -55,5 +58,5 @@ def found_table(name: str, store: Store, group: FileGroup) -> FoundTable:
     location = store.url_of(group.path) if group.is_single_file else store.url_of(group.path).rstrip("/") + "/"
     table = CatalogTable(name, location, file_format, spelt_columns(fields, without=keys), keys, manager=MANAGER)
     is_archive = file_format is PARQUET and set(COLUMNS.values()) <= fields.keys()
-    applications = describe_applications(store, group.files, notes) if is_archive else []
-    return FoundTable(table, group.folders, len(group.files), notes, applications)
+    applications, structure = describe_applications(store, group.files, notes) if is_archive else ([], Structure())
+    return FoundTable(table, group.folders, len(group.files), notes, applications, structure)

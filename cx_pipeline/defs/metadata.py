@@ -55,7 +55,7 @@ class TableMetadata:
         if result.new_columns or self._is_new_to_dagster or len(self._table.snapshot.schema) <= _MOST_COLUMNS_REPEATED:
             metadata |= self._columns
             self._is_new_to_dagster = False
-        if isinstance(self._spec, DerivedTable) and result.rows:
+        if isinstance(self._spec, DerivedTable) and result.rows and not self._spec.has_fields:
             metadata["preview"] = dg.MetadataValue.md(self._preview(self._spec, result))
         return metadata
 
@@ -73,8 +73,10 @@ class TableMetadata:
             return self._export_columns()
         if isinstance(self._spec, DerivedTable):
             origins, upstream = self._spec.lineage, Selection(self._run.lake.table(self._spec.upstream).snapshot, [])
-            lineage = {name: [c for one in origins[name] for c in _columns_of(one, upstream)] for name in origins}
-            return self._lake_columns(origins, lineage)
+            own_fields = {name: [field.path] for name, field in self._table.snapshot.field_columns}  # of a child table
+            sources = {**origins, **dict.fromkeys(own_fields, origins.get("overflow", ()))}
+            lineage = {name: [c for one in sources[name] for c in _columns_of(one, upstream)] for name in sources}
+            return self._lake_columns({**origins, **own_fields}, lineage)
         paths = {name: [path] for name, path in ENVELOPE_PATHS.items()}
         paths |= {"payload_bytes": ["data"], "raw_data": ["data"], "overflow": list(ROOTS)}
         paths |= {name: [field.path] for name, field in Selection(self._table.snapshot, []).resolver.columns}
@@ -131,4 +133,5 @@ def _columns_of(source: str, upstream: Selection) -> list[str]:
     """The upstream columns behind a column name or a field path."""
     if source in upstream.snapshot.schema or source in upstream.snapshot.partitions:
         return [source]
-    return [*upstream.resolver.columns.of_path(source).values(), "overflow"]
+    paths = upstream.resolver.named[source].paths if source in upstream.resolver.named else [source]
+    return [*(name for path in paths for name in upstream.resolver.columns.of_path(path).values()), "overflow"]

@@ -69,6 +69,8 @@ class Shop:
             (SHOP, "inventory", 400, self._inventory),
             (PLATFORM, "search", 600, self._search),
             (PLATFORM, "scheduler", 120, self._scheduler),
+            (PLATFORM, "reviews", 200, self._reviews),
+            (PLATFORM, "shipping", 200, self._shipping),
         ]
         for team, application, usual, log in applications:
             for _ in range(round(usual * self._random.uniform(0.85, 1.15))):
@@ -156,6 +158,21 @@ class Shop:
         if self._fails(time, 0.03, 0.03):
             return "Error", f"job {job} exited with code {self._random.choice([1, 137])}"
         return "Info", f"job {job} finished in {self._random.randrange(1, 90)} s"
+
+    def _reviews(self, time: datetime) -> tuple[str, Payload]:
+        """As Fluent Bit sends it, with the application's JSON in a string."""
+        status, took = 503 if self._fails(time, 0.01, 0.01) else 200, round(self._random.expovariate(1 / 30), 2)
+        line = {"msg": "request completed", "res": {"statusCode": status}, "responseTime": took}
+        return "Info", {"log": json.dumps(line), "stream": "stdout", "kubernetes": {"pod_name": "reviews-0"}}
+
+    def _shipping(self, time: datetime) -> tuple[str, Payload]:
+        """As OpenTelemetry sends it, with attributes in a list."""
+        values = {
+            "http.response.status_code": {"intValue": "500" if self._fails(time, 0.01, 0.01) else "201"},
+            "duration_ms": {"doubleValue": round(self._random.expovariate(1 / 150), 2)},
+        }
+        attributes = [{"key": key, "value": value} for key, value in values.items()]
+        return "Info", {"body": {"stringValue": "label requested"}, "attributes": attributes}
 
     def _failed_order(self) -> Iterator[Event]:
         start = self._hour.start + timedelta(minutes=27, seconds=14)

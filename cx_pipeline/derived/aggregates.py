@@ -12,8 +12,7 @@ from cx_pipeline.derived.rows import TeamRows
 from cx_pipeline.derived.table import Inputs
 from cx_pipeline.errors import SettingsError, did_you_mean
 from cx_pipeline.fields.resolver import Resolver, is_field_column
-from cx_pipeline.run_context import EVENTS
-from cx_pipeline.settings.aggregates import AggregateSettings, Measure, is_column_name
+from cx_pipeline.settings.aggregates import AggregateSettings, Measure, is_column_name, is_expression
 from cx_pipeline.table_spec import Check
 
 GROUP = "aggregates"
@@ -29,10 +28,10 @@ class MeasuredTable(GrowingTable):
         return aggregate(rows, self.settings)
 
     def adds_up(self, schema: Mapping[str, pl.DataType]) -> bool:
-        # A classifier's whole numbers can sum past 64 bits, and that null looks like the sum of no values.
+        # Whole numbers other than sizes can sum past 64 bits, and that null looks like the sum of no values.
         return all(
             measure.function in ADDING_UP
-            and not (measure.function == "sum" and schema[name].is_integer() and self.upstream != EVENTS)
+            and not (measure.function == "sum" and schema[name].is_integer() and measure.source != "payload_bytes")
             for name, measure in self.settings.parsed_measures.items()
         )
 
@@ -44,13 +43,15 @@ class MeasuredTable(GrowingTable):
         return combined_totals(results, self.groups, self.settings.parsed_measures)
 
 
-def measured_table(settings: AggregateSettings, description: str = "", checks: Sequence[Check] = ()) -> MeasuredTable:
-    """Without checks of its own, a table over `events` has its fields checked."""
+def measured_table(
+    settings: AggregateSettings, description: str = "", checks: Sequence[Check] = (), *, has_fields: bool = True
+) -> MeasuredTable:
+    """Without checks of its own, a table whose upstream `has_fields` has those checked."""
     sources = dict(settings.groups) | {name: measure.source for name, measure in settings.parsed_measures.items()}
-    numbers = _measured_fields(settings)
-    if not checks and settings.table == EVENTS:
+    numbers = _measured_fields(settings, has_fields)
+    if not checks and has_fields:
         named = list(filter(None, sources.values()))
-        checks = [fields_check(f"aggregate {settings.name}", settings.filter, named, numbers.values())]
+        checks = [fields_check(f"aggregate {settings.name}", settings.filter, named, numbers.values(), settings.table)]
     reads_values = settings.filter or numbers or any(map(is_ranked, settings.parsed_measures.values()))
     return MeasuredTable(
         name=settings.name,
@@ -58,7 +59,7 @@ def measured_table(settings: AggregateSettings, description: str = "", checks: S
         group=GROUP,
         digest=settings.digest() + (DIALECT if reads_values else ""),
         upstream=settings.table,
-        lineage={name: [source] for name, source in sources.items() if source},
+        lineage={name: [source] for name, source in sources.items() if source and not is_expression(source)},
         checks=checks,
         preview_order=list(settings.measures)[:1],
         settings=settings,
@@ -75,79 +76,102 @@ def _describe(settings: AggregateSettings) -> str:
 _COUNTS = ("count", "count_distinct")
 
 
-def _is_field(source: str, settings: AggregateSettings) -> bool:
-    return settings.table == EVENTS and (not is_column_name(source) or is_field_column(source))
+def _is_field(source: str, has_fields: bool) -> bool:
+    return has_fields and not is_expression(source) and (not is_column_name(source) or is_field_column(source))
 
 
-def _measured_fields(settings: AggregateSettings) -> dict[str, str]:
+def _measured_fields(settings: AggregateSettings, has_fields: bool) -> dict[str, str]:
     """The measures that take a field's numbers, each with its field."""
     return {
         name: measure.source
         for name, measure in settings.parsed_measures.items()
-        if measure.source and measure.function not in _COUNTS and _is_field(measure.source, settings)
+        if measure.source and measure.function not in (*_COUNTS, "count_if") and _is_field(measure.source, has_fields)
     }
 
 
 def aggregate(selection: TeamRows, settings: AggregateSettings) -> pl.LazyFrame:
-    rows, numbers = selection.rows, _measured_fields(settings)
-    sources = _Sources(rows.collect_schema(), selection.resolver, settings)
-    if settings.filter or numbers:
+    measures, has_fields = settings.parsed_measures, selection.snapshot.has_fields
+    names = [*(source for _, source in settings.groups), *(measure.source for measure in measures.values())]
+    rows, numbers = selection.rows_with(names), _measured_fields(settings, has_fields)
+    # For each column that DuckDB works out: its place in the settings, its SQL, and what a field alone is read as.
+    wanted: dict[str, tuple[str, str, str | None]] = {
+        name: ("group", source, None) for name, source in settings.groups if is_expression(source)
+    }
+    wanted |= {
+        name: ("measure", source, "boolean" if function == "count_if" else None if function in _COUNTS else "double")
+        for name, (function, source, _) in measures.items()
+        if source and (function == "count_if" or is_expression(source))
+    }
+    if settings.filter or numbers or wanted:
         # These import DuckDB, which the built-in tables do without.
-        from cx_pipeline.derived.computed import filtered
+        from cx_pipeline.derived.computed import expression_of, filtered
         from cx_pipeline.fields.dialect.values import path_value
 
-        sql = {}
-        for source in numbers.values():
-            path = sources.path(source)
-            sql[f"number of {source}"] = path_value(selection.resolver, path).read("double") if path else "NULL"
-        rows = filtered(selection, settings.filter, f"aggregate {settings.name}", sql)
-    groups = {name: sources.read(source) for name, source in settings.groups}
-    measures = settings.parsed_measures
-    measured = {
-        name: pl.col(f"number of {measure.source}") if name in numbers else sources.measured(measure)
-        for name, measure in measures.items()
-        if measure.source
-    }
+        more: dict[str, tuple[str, pl.DataType]] = {}
+        for name, source in numbers.items():
+            path = _path(source, selection.resolver)
+            more[_computed(name)] = (
+                path_value(selection.resolver, path).read("double") if path else "NULL",
+                pl.Float64(),
+            )
+        for name, (place, sql, kind) in wanted.items():
+            compiled = expression_of(selection, sql, kind, f"The {place} {name} of aggregate {settings.name}")
+            more[_computed(name)] = compiled.sql, pl.Boolean() if kind == "boolean" else compiled.dtype
+        rows = filtered(selection, settings.filter, f"aggregate {settings.name}", more, names)
+    sources = _Sources(rows.collect_schema(), selection.resolver, settings, has_fields)
+    groups = {name: sources.read(name, source) for name, source in settings.groups}
+    if settings.every:
+        groups["time"] = groups["time"].dt.truncate(settings.every)
+    measured = {name: sources.measured(name, measure) for name, measure in measures.items() if measure.source}
     return totals(rows.with_columns(**groups, **measured), list(groups), measures)
 
 
+def _computed(name: str) -> str:
+    return f"computed for {name}"
+
+
+def _path(source: str, resolver: Resolver) -> str | None:
+    """A column's name stands for its whole field. None when no event has brought that column yet."""
+    if not is_column_name(source):
+        return source
+    field = resolver.columns.by_name.get(source)
+    return field.path if field else None
+
+
 class _Sources:
-    def __init__(self, schema: pl.Schema, resolver: Resolver, settings: AggregateSettings) -> None:
+    def __init__(self, schema: pl.Schema, resolver: Resolver, settings: AggregateSettings, has_fields: bool) -> None:
         self._schema = schema
         self._resolver = resolver
         self._settings = settings
+        self._has_fields = has_fields
 
-    def path(self, source: str) -> str | None:
-        """A column's name stands for its whole field. None when no event has brought that column yet."""
-        if not is_column_name(source):
-            return source
-        field = self._resolver.columns.by_name.get(source)
-        return field.path if field else None
-
-    def read(self, source: str) -> pl.Expr:
+    def read(self, name: str, source: str) -> pl.Expr:
         """A field's kind depends on the data, so it is read as text."""
-        if _is_field(source, self._settings):
-            return self._resolver.text(path) if (path := self.path(source)) else pl.lit(None, pl.String)
-        if self._dtype(source).is_nested():
+        column = self._column(name, source)
+        if column == source and _is_field(source, self._has_fields):
+            return self._resolver.text(path) if (path := _path(source, self._resolver)) else pl.lit(None, pl.String)
+        if self._dtype(column).is_nested():
             raise self._refusal(f"cannot use {source}, which holds no single value. Name a field by its path.")
-        return pl.col(source)
+        return pl.col(column)
 
-    def measured(self, measure: Measure) -> pl.Expr:
+    def measured(self, name: str, measure: Measure) -> pl.Expr:
         source = str(measure.source)
-        values = self.read(source)
-        if measure.function in (*_COUNTS, *ORDERINGS):
+        values = self.read(name, source)
+        if measure.function in (*_COUNTS, "count_if", *ORDERINGS):
             return values
-        dtype = self._dtype(source)
+        dtype = self._dtype(self._column(name, source))
         if not (dtype.is_numeric() or dtype == pl.Boolean):
             raise self._refusal(f"cannot take the {measure.function} of {source}, which is {dtype}. Name a number.")
         is_exact = measure.function == "sum" and not dtype.is_float()
         return values.cast(pl.Int128 if is_exact else pl.Float64)
 
+    def _column(self, name: str, source: str) -> str:
+        return _computed(name) if _computed(name) in self._schema else source
+
     def _dtype(self, column: str) -> pl.DataType:
         if column not in self._schema:
-            raise self._refusal(
-                f"names no column of {self._settings.table}: {column}.{did_you_mean(column, self._schema)}"
-            )
+            hint = did_you_mean(column, [*self._schema, *self._resolver.named])
+            raise self._refusal(f"names no column of {self._settings.table}: {column}.{hint}")
         return self._schema[column]
 
     def _refusal(self, problem: str) -> SettingsError:

@@ -8,15 +8,22 @@ import polars as pl
 from cx_pipeline.derived.aggregates import GROUP, measured_table
 from cx_pipeline.derived.daily_summary import daily_summary
 from cx_pipeline.derived.error_patterns import PATTERN_GROUPS, combined_patterns, error_patterns
-from cx_pipeline.derived.field_usage import APPLICATION, OVERFLOW, SCHEMA, UNPARSED, USAGE_GROUPS, stored_usage
+from cx_pipeline.derived.field_usage import (
+    APPLICATION,
+    OVERFLOW,
+    SCHEMA,
+    UNPARSED,
+    USAGE_GROUPS,
+    WITH_KEYS,
+    stored_usage,
+)
 from cx_pipeline.derived.growing import GrowingTable
 from cx_pipeline.derived.measures import combined_totals
 from cx_pipeline.derived.rows import TeamRows
 from cx_pipeline.derived.table import DerivedTable, Inputs
-from cx_pipeline.errors import SettingsError, did_you_mean
 from cx_pipeline.flatten.streaming import lazy_frames
 from cx_pipeline.lake.read import collect_period
-from cx_pipeline.run_context import EVENTS, RunContext
+from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSettings, Measure
 from cx_pipeline.settings.model import Settings
 from cx_pipeline.table_spec import BuildResult, Check, CheckResult
@@ -47,7 +54,7 @@ class _FieldUsage(GrowingTable):
         return lazy_frames(lambda: stored_usage(rows), SCHEMA)
 
     def combined(self, results: pl.LazyFrame) -> pl.LazyFrame:
-        sums = {name: Measure("sum", name) for name in ("events", "bytes")}
+        sums = {name: Measure("sum", name) for name in ("events", "bytes", WITH_KEYS)}
         return combined_totals(results, self.groups, sums)
 
 
@@ -104,9 +111,9 @@ _FIELD_USAGE_TABLE = _FieldUsage(
     name=FIELD_USAGE,
     description="One row for each application, field path, kind and column in the hour: its events and bytes.",
     group=GROUP,
-    digest="1",
+    digest="2",
     lineage={APPLICATION: [APPLICATION]}
-    | {name: [OVERFLOW, *UNPARSED] for name in ("path", "kind", "events", "bytes")},
+    | {name: [OVERFLOW, *UNPARSED] for name in ("path", "kind", "events", "bytes", WITH_KEYS)},
     preview_order=["bytes"],
 )
 
@@ -124,14 +131,7 @@ _DAILY_SUMMARY_TABLE = _DailySummary(
 )
 
 
-def aggregate_tables(settings: Settings) -> list[DerivedTable]:
-    upstreams = [EVENTS, *(classifier.name for classifier in settings.classifiers)]
-    for own in settings.aggregates:
-        if own.table not in upstreams:
-            raise SettingsError(
-                f"The aggregate {own.name} reads the table {own.table!r}, which is neither events nor a classifier."
-                + did_you_mean(own.table, upstreams)
-            )
+def built_in_tables(settings: Settings) -> list[DerivedTable]:
     return [
         _counting_table(SEVERITY_BY_APPLICATION, "application and severity", APPLICATION, "severity"),
         _counting_table(
@@ -144,5 +144,4 @@ def aggregate_tables(settings: Settings) -> list[DerivedTable]:
         _error_patterns_table(settings.error_patterns),
         _FIELD_USAGE_TABLE,
         _DAILY_SUMMARY_TABLE,
-        *map(measured_table, settings.aggregates),
     ]

@@ -14,7 +14,8 @@ from cx_pipeline.flatten.streaming import batches, lazy_frames
 from cx_pipeline.grok.classifier import Classifier
 from cx_pipeline.lake.table import HOURLY
 from cx_pipeline.run_context import RunContext
-from cx_pipeline.settings.classifiers import RAW_DATA, ClassifierSettings
+from cx_pipeline.settings.aggregates import is_column_name
+from cx_pipeline.settings.classifiers import ClassifierSettings
 from cx_pipeline.table_spec import BuildResult, Check, CheckResult, share
 
 _EVENT_COLUMNS = ("source_file", "source_row", "logid", "timestamp", "applicationname", "severity")
@@ -27,12 +28,12 @@ class ClassifierTable(GrowingTable):
 
     def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
         field = self.settings.field
-        line = pl.col(RAW_DATA) if field == RAW_DATA else rows.resolver.text(field)
-        events = rows.rows
+        line = pl.col(field).cast(pl.String) if is_column_name(field) else rows.resolver.text(field)
+        events = rows.rows_with([field])
         if self.settings.filter:
             from cx_pipeline.derived.computed import filtered  # it imports DuckDB
 
-            events = filtered(rows, self.settings.filter, f"classifier {self.name}")
+            events = filtered(rows, self.settings.filter, f"classifier {self.name}", names=[field])
         lines = events.select(*_EVENT_COLUMNS, line=line).drop_nulls("line")
 
         def classified(batch: pl.DataFrame) -> pl.DataFrame:
@@ -46,7 +47,7 @@ class ClassifierTable(GrowingTable):
         return lazy_frames(lambda: map(classified, batches(lines)), schema)
 
 
-def classifier_table(settings: ClassifierSettings) -> ClassifierTable:
+def classifier_table(settings: ClassifierSettings, definitions: str = "") -> ClassifierTable:
     classifier = Classifier(settings, [*_EVENT_COLUMNS, *HOURLY])
 
     def match_rate(_: RunContext, result: BuildResult) -> CheckResult:
@@ -59,7 +60,7 @@ def classifier_table(settings: ClassifierSettings) -> ClassifierTable:
         name=settings.name,
         description=f"One row for each event in the hour that has `{settings.field}`, with what Grok captures from it.",
         group="classifiers",
-        digest=classifier.digest + (DIALECT if settings.filter else ""),
+        digest=classifier.digest + (DIALECT if settings.filter else "") + definitions,
         lineage={name: [name] for name in _EVENT_COLUMNS} | {name: [settings.field] for name in classifier.schema},
         checks=[
             Check("match_rate", f"At least {settings.min_match_rate:.0%} of the lines match a pattern.", match_rate),

@@ -16,7 +16,9 @@ UNPARSED = {"raw_data": Field("data", "unparsed")}
 """A payload that is no JSON object counts as one value."""
 
 USAGE_GROUPS = (APPLICATION, "path", "kind", "column")
-SCHEMA = pl.Schema(dict.fromkeys(USAGE_GROUPS, pl.String()) | {"events": pl.Int64(), "bytes": pl.Int64()})
+WITH_KEYS = "bytes_with_keys"
+_COUNTS = pl.Schema(dict.fromkeys(USAGE_GROUPS, pl.String()) | {"events": pl.Int64(), "bytes": pl.Int64()})
+SCHEMA = pl.Schema({**_COUNTS, WITH_KEYS: pl.Int64()})
 _FIXED_SIZES = {"long": 8, "double": 8, "boolean": 1}
 _FIXED_SIZE = pl.col("kind").replace_strict(_FIXED_SIZES, default=None, return_dtype=pl.Int64)
 
@@ -39,7 +41,7 @@ def _of_file(file: TeamRows) -> Iterator[pl.DataFrame]:
         known = known.join(
             pl.DataFrame(fields, dict.fromkeys(["column", "path", "kind"], pl.String), orient="row"), "column"
         )
-        yield known.with_columns(bytes=(pl.col("events") * _FIXED_SIZE).fill_null(pl.col("bytes"))).select(*SCHEMA)
+        yield known.with_columns(bytes=(pl.col("events") * _FIXED_SIZE).fill_null(pl.col("bytes"))).select(*_COUNTS)
     siblings = {name for field in unknown.values() for name in columns.of_path(field.path).values()}
     batches = map(file.resolver.originals, file.row_groups({APPLICATION, OVERFLOW, *UNPARSED, *siblings}))
     yield from _counted(batches, unknown | UNPARSED)
@@ -56,7 +58,11 @@ def _counted(batches: Iterable[pl.DataFrame], fields: Mapping[str, Field]) -> It
 
 def _summed(counts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Where keys are ids, there are as many rows as events."""
-    return (part.group_by(USAGE_GROUPS).sum().sort(USAGE_GROUPS) for part in in_parts(counts, USAGE_GROUPS))
+    key = pl.col("path").str.extract(r'(\w+|\["(?:[^"\\]|\\.)*"\])$').str.strip_prefix('["').str.strip_suffix('"]')
+    around = key.str.len_bytes().cast(pl.Int64) + len('"":,') + (pl.col("kind") == "string") * len('""')
+    with_keys = pl.col("bytes") + pl.when(pl.col("kind") != "unparsed").then(pl.col("events") * around).otherwise(0)
+    sums = (part.group_by(USAGE_GROUPS).sum().sort(USAGE_GROUPS) for part in in_parts(counts, USAGE_GROUPS))
+    return (part.with_columns(with_keys.alias(WITH_KEYS)) for part in sums)
 
 
 def _size(values: pl.Expr, kind: str) -> pl.Expr:
@@ -84,7 +90,7 @@ def _in_columns(batch: pl.DataFrame, fields: Mapping[str, Field]) -> pl.DataFram
         for name, (path, kind) in used.items():
             events = length - nulls[name]
             rows.append((application, path, kind, name, events, sizes.get(name, events * _FIXED_SIZES.get(kind, 0))))
-    return pl.DataFrame(rows, SCHEMA, orient="row")
+    return pl.DataFrame(rows, _COUNTS, orient="row")
 
 
 def _in_overflow(batch: pl.DataFrame) -> pl.DataFrame:

@@ -61,43 +61,46 @@ class GrowingTable(DerivedTable):
             return False
         return self.adds_up(self._schema(context)) and not self._is_retyped(context)
 
+    def merge(self, context: RunContext, writer: FileWriter, keys: list[str]) -> None:
+        """Writes some of one team's files as one."""
+        writer.write(team_of(keys[0]), writer.table.snapshot.scan(keys).select(list(self._schema(context))))
+
     def _grow(self, context: RunContext, plan: Inputs, ledger: DownstreamLedger, gain: Gain) -> Update:
-        own, columns = self.table(context).snapshot, list(self._schema(context))
+        own = self.table(context).snapshot
         stored, rows, added = own.files_of(plan.period), ledger.rows, list[str]()
         replaced: dict[str, list[str]] = {}
-        is_appended = True
         with (
             FileWriter(own.table, plan.period, plan.base) as writer,
             explained_engine_errors(plan.upstream.table.store.url),
         ):
-
-            def write(team: str, frame: pl.LazyFrame, replacing: list[str], group_rows: int | None = None) -> list[str]:
-                nonlocal rows
-                start = len(writer.written)
-                rows -= own.scan(replacing).select(pl.len()).collect().item()
-                rows += writer.write(team, frame, group_rows)
-                replaced.update(dict.fromkeys(replacing, written := [file.key for file in writer.written[start:]]))
-                return written
-
             for team in sorted(set(map(team_of, gain.data_files))):
                 old, upstream = ([key for key in keys if team_of(key) == team] for keys in (stored, gain.data_files))
-                gained = self.transform(TeamRows(plan.upstream, upstream, gain.source_files), plan)
-                if self.groups is not None:
-                    present, size = own.scan(old).select(columns), sum(map(own.size, old))
-                    if self.groups and size > _MANY_BYTES and sum(map(plan.upstream.size, upstream)) < _FEW_BYTES:
-                        group_rows = min(_GROUP_ROWS, 1 + ledger.rows * _GROUP_BYTES // sum(map(own.size, stored)))
-                        write(team, self._with_few_more(present, gained, self.groups), old, group_rows)
-                    else:
-                        write(team, self.combined(pl.concat([present, gained])), old)
-                    is_appended = False
-                    continue
-                added += write(team, gained, [])
-                if small := files_to_merge({key: own.size(key) for key in old}, added=1):
-                    write(team, own.scan(small).select(columns), small)
-        held = {*stored, *(file.key for file in writer.written)} - replaced.keys()
+                gained, start = TeamRows(plan.upstream, upstream, gain.source_files), len(writer.written)
+                if self.groups is None:
+                    rows += self.write_team(context, writer, gained, plan)
+                    added += (new := writer.keys_from(start))
+                    if old := files_to_merge({key: own.size(key) for key in old}, len(new)):
+                        self.merge(context, writer, old)
+                    start += len(new)
+                else:
+                    rows += self._write_combined(context, writer, old, gained, plan)
+                replaced |= dict.fromkeys(old, writer.keys_from(start))
+        held = {*stored, *writer.keys_from(0)} - replaced.keys()
         own_gain = Gain(files_mark(stored), gain.source_files, added)
-        growth = ledger.growth.after(own_gain, replaced, held) if is_appended else Growth(files_mark(held))
+        growth = ledger.growth.after(own_gain, replaced, held) if self.groups is None else Growth(files_mark(held))
         return self._update(plan, writer, list(replaced), rows, growth)
+
+    def _write_combined(
+        self, context: RunContext, writer: FileWriter, old: list[str], gained: TeamRows, plan: Inputs
+    ) -> int:
+        """Returns how many rows the team has gained."""
+        own, team, new = writer.table.snapshot, team_of(gained.files[0]), self.transform(gained, plan)
+        present, size = own.scan(old).select(list(self._schema(context))), sum(map(own.size, old))
+        before: int = own.scan(old).select(pl.len()).collect().item()
+        if self.groups and size > _MANY_BYTES and sum(map(plan.upstream.size, gained.files)) < _FEW_BYTES:
+            group_rows = min(_GROUP_ROWS, 1 + before * _GROUP_BYTES // size)
+            return writer.write(team, self._with_few_more(present, new, self.groups), group_rows) - before
+        return writer.write(team, self.combined(pl.concat([present, new]))) - before
 
     def _with_few_more(self, old: pl.LazyFrame, gained: pl.LazyFrame, groups: Sequence[str]) -> pl.LazyFrame:
         """The groups that the new rows do not touch are only copied."""

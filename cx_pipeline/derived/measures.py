@@ -12,7 +12,7 @@ from cx_pipeline.settings.aggregates import Measure
 from cx_pipeline.storage.spill import Spill, in_parts
 
 ORDERINGS = ("min", "max")
-ADDING_UP = ("count", "sum", *ORDERINGS)
+ADDING_UP = ("count", "count_if", "sum", *ORDERINGS)
 LARGE_GROUP_ROWS = 1_000_000
 """The values of a larger group are not brought together for a quantile."""
 
@@ -90,6 +90,8 @@ def _steps(values: pl.Expr, measure: Measure) -> tuple[pl.Expr, pl.Expr]:
     match measure.function:
         case "count":
             return (values.count() if measure.source else pl.len()).cast(pl.Int64), values.sum()
+        case "count_if":
+            return values.sum().cast(pl.Int64), values.sum()
         case "count_distinct":
             return values.drop_nulls().n_unique().cast(pl.Int64), values.sum()
         case "sum":

@@ -2,10 +2,11 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from itertools import groupby
 
 import msgspec
 import polars as pl
@@ -80,8 +81,8 @@ class DownstreamTable(TableSpec[Inputs]):
         """Without partition columns. The types must follow from the settings alone, never from the data."""
 
     @abstractmethod
-    def frames(self, context: RunContext, inputs: Inputs) -> Iterator[tuple[str, pl.LazyFrame]]:
-        """Each team with its rows."""
+    def write_rows(self, context: RunContext, writer: FileWriter, inputs: Inputs) -> int:
+        """All of the period's. Returns their number."""
 
     def fingerprint(self, upstream: Snapshot, period: Period) -> int:
         parts = [self.digest, *map(upstream.version, period.hours)]
@@ -141,7 +142,7 @@ class DownstreamTable(TableSpec[Inputs]):
             FileWriter(table, plan.period, plan.base, staged=staged) as writer,
             explained_engine_errors(plan.upstream.table.store.url),
         ):
-            rows = sum(writer.write(team, frame) for team, frame in self.frames(context, plan))
+            rows = self.write_rows(context, writer, plan)
         removed = table.snapshot.files_of(plan.period)
         update = self._update(plan, writer, removed, rows, Growth(files_mark(file.key for file in writer.written)))
         if not staged:
@@ -236,8 +237,9 @@ class DerivedTable(DownstreamTable):
     def schema(self, upstream: Snapshot) -> Mapping[str, pl.DataType]:
         return self.transform(TeamRows(upstream, []), Inputs(Hour.running(), NO_VERSION, upstream)).collect_schema()
 
-    def frames(self, context: RunContext, inputs: Inputs) -> Iterator[tuple[str, pl.LazyFrame]]:
-        files = inputs.upstream.files(HourRange.of(inputs.period))
-        for team in sorted(set(map(team_of, files))):
-            rows = TeamRows(inputs.upstream, [key for key in files if team_of(key) == team])
-            yield team, self.transform(rows, inputs)
+    def write_team(self, context: RunContext, writer: FileWriter, rows: TeamRows, inputs: Inputs) -> int:
+        return writer.write(team_of(rows.files[0]), self.transform(rows, inputs))
+
+    def write_rows(self, context: RunContext, writer: FileWriter, inputs: Inputs) -> int:
+        teams = groupby(inputs.upstream.files(HourRange.of(inputs.period)), team_of)
+        return sum(self.write_team(context, writer, TeamRows(inputs.upstream, list(keys)), inputs) for _, keys in teams)

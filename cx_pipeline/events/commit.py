@@ -57,9 +57,11 @@ def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenP
         tuple(name for part in parts for name in part.new_columns),
         {team: rows for team, rows in overlaps.items() if rows},
         growth,
+        plan.listing.unpacking,
     )
     marks = {OVERLAP: sum(ledger.overlaps.values())}
-    if RULES in map(history_of(context).why_stale, set(removed) & context.events.snapshot.log.files.keys()):
+    reasons = map(history_of(context).why_stale, set(removed) & context.events.snapshot.log.files.keys())
+    if context.settings.privacy.rules and RULES in reasons:
         marks |= purge_mark()
     return Update(
         str(plan.hour),
@@ -162,7 +164,7 @@ class _TeamRevision:
     def _rewrite(self, keys: list[str]) -> list[str]:
         start = len(self._files.written)
         EventsWriter(self._files, self._context.settings.fields).rewrite(keys, self._remaining)
-        return [file.key for file in self._files.written[start:]]
+        return self._files.keys_from(start)
 
     def _are_copies(self, old_keys: list[str], new_keys: list[str]) -> bool:
         """A merge follows today's settings, and can move values between `overflow` and the columns."""

@@ -1,4 +1,4 @@
-"""The one place where decoded events meet the privacy rules and the erasures, before anything is counted or written."""
+"""The one place where decoded events are unpacked, and meet the privacy rules and the erasures."""
 
 import threading
 from collections import Counter, defaultdict
@@ -10,14 +10,16 @@ import numpy as np
 import polars as pl
 
 from cx_pipeline.errors import FileVanishedError, SettingsError
-from cx_pipeline.flatten.cells import Flags, ints
+from cx_pipeline.flatten.cells import Cells, Flags, ints
 from cx_pipeline.flatten.pieces import Piece
+from cx_pipeline.flatten.unpacking import Unpacker
 from cx_pipeline.hours import Period
 from cx_pipeline.privacy.erasures import Erasures
 from cx_pipeline.privacy.hashing import KEY_VARIABLE, key_check
 from cx_pipeline.privacy.rules import ValueRules
 from cx_pipeline.run_context import RunContext
-from cx_pipeline.settings.privacy import ERASED, Rule
+from cx_pipeline.settings.privacy import ERASED
+from cx_pipeline.settings.rules import Rule
 
 if TYPE_CHECKING:
     from cx_pipeline.privacy.conditions import Conditions
@@ -29,14 +31,17 @@ class Editor:
     """Thread-safe. It leaves out the rules that the events have been through already."""
 
     def __init__(self, context: RunContext, hour: Period, erasures: Erasures, applied: Collection[str] = ()) -> None:
-        rules = [rule for rule in context.settings.privacy.rules if rule.id not in applied]
+        rules = [rule for rule in context.settings.rules if rule.id not in applied]
+        if any(rule.unpacks for rule in rules):  # what comes to light is new to the rules for values
+            rules = [rule for rule in context.settings.rules if rule in rules or rule.action != "drop_events"]
         self.rule_ids = {*applied, *(rule.id for rule in rules)}
         self.touched: dict[str, Counter[str]] = defaultdict(Counter)
         """For each source file, the events that each rule has changed or removed."""
         self.removed: Counter[str] = Counter()
         """By source file."""
         self._hour, self._erasures, self._is_idle = hour, erasures, not rules and not erasures
-        self._conditions, self._values = _conditions(rules), ValueRules(rules)
+        self._conditions, self._values = _conditions(context, rules), ValueRules(rules)
+        self._unpacker = Unpacker(rules)
         self._lock = threading.Lock()
 
     def edited(self, team: str, piece: Piece) -> Piece | None:
@@ -44,6 +49,9 @@ class Editor:
         if self._is_idle:
             return piece
         removals = {ERASED: self._erasures.among(team, piece)}
+        unpacked = list(map(self._unpacker.unpacked, piece.cells))
+        if was_unpacked := any(new is not old for new, old in zip(unpacked, piece.cells, strict=True)):
+            piece = replace(piece, cells=unpacked)
         if self._conditions:
             met = self._conditions.met(piece, {"team_id": team, **self._hour.partition})
             removals |= {rule.id: rows for rule, rows in met.items()}
@@ -53,7 +61,7 @@ class Editor:
             all_cells.append(cells)
             for rule, rows in touched.items():
                 changes[rule.id] |= rows
-        if changes:  # an event whose source file had gone was recorded as it was stored
+        if changes or was_unpacked:  # an event whose source file had gone was recorded as it was stored
             removals[ERASED] |= self._erasures.among(team, replace(piece, cells=all_cells))
         stays = np.ones(len(piece), np.bool)
         for rows in removals.values():  # each event counts for the first rule that removes it
@@ -63,6 +71,10 @@ class Editor:
             return piece
         self._count(piece.column("source_file"), removals, {name: rows & stays for name, rows in changes.items()})
         return piece.revised(all_cells, ints(np.flatnonzero(stays))) if stays.any() else None
+
+    def edited_elements(self, cells: Cells) -> Cells:
+        """For a child table. Its events have been through the rules, and its elements have paths of their own."""
+        return self._values.apply(self._unpacker.unpacked(cells))[0]
 
     def _count(self, files: pl.Series, removals: dict[str, Flags], changes: dict[str, Flags]) -> None:
         with self._lock:
@@ -75,7 +87,7 @@ class Editor:
 def check_rules(context: RunContext) -> None:
     """Refuses, before anything is read, a condition that cannot be used and a key that is missing or another."""
     privacy, lake = context.settings.privacy, context.lake.store
-    _conditions(privacy.rules)
+    _conditions(context, privacy.rules)
     if not privacy.hash:
         return
     check = key_check().encode()
@@ -90,9 +102,9 @@ def check_rules(context: RunContext) -> None:
         )
 
 
-def _conditions(rules: list[Rule]) -> "Conditions | None":
+def _conditions(context: RunContext, rules: list[Rule]) -> "Conditions | None":
     if not (dropping := [rule for rule in rules if rule.action == "drop_events"]):
         return None
     from cx_pipeline.privacy.conditions import Conditions  # it imports DuckDB
 
-    return Conditions(dropping)
+    return Conditions(dropping, context.settings.named_columns)

@@ -13,7 +13,6 @@ from cx_pipeline.fields.file_tags import (
     read_tag,
     text_hash,
 )
-from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.fields.kinds import DTYPES, Field
 from cx_pipeline.fields.paths import ANY_DEPTH, parse_pattern
 from cx_pipeline.fields.patterns import Patterns
@@ -22,9 +21,10 @@ from cx_pipeline.lake.staging import TableChange
 from cx_pipeline.lake.table import Snapshot, period_of
 from cx_pipeline.lake.transaction import Columns
 from cx_pipeline.lake.versions import fingerprint
-from cx_pipeline.run_context import RunContext
+from cx_pipeline.run_context import EVENTS, RunContext
 from cx_pipeline.settings.fields import FieldSettings
 from cx_pipeline.settings.model import Settings
+from cx_pipeline.settings.rules import UNPACKING
 
 RULES = "its events have not been through a new rule"
 UNTAGGED = "it is from format 1 or from another tool"
@@ -33,8 +33,8 @@ SETTINGS = "the [fields] settings have changed"
 COLUMNS = "a column is changing its type or going"
 
 
-def table_columns(columns: FieldColumns) -> Columns:
-    types = FIXED_COLUMNS | {name: DTYPES[field.kind] for name, field in columns}
+def table_columns(snapshot: Snapshot, columns: FieldColumns) -> Columns:
+    types = snapshot.fixed_columns | {name: DTYPES[field.kind] for name, field in columns}
     return types, {name: column.metadata for name, column in columns.all.items()}
 
 
@@ -42,8 +42,8 @@ def promote_hash(settings: FieldSettings) -> int:
     return text_hash("\n".join(sorted(settings.promote)))
 
 
-def history_of(context: RunContext) -> "History":
-    snapshot = context.events.snapshot
+def history_of(context: RunContext, table: str = EVENTS) -> "History":
+    snapshot = context.lake.table(table).snapshot
     return snapshot.remember(History, lambda: History(snapshot, context.settings))
 
 
@@ -52,7 +52,9 @@ class History:
         self.snapshot = snapshot
         self.columns = snapshot.field_columns
         self._settings = settings.fields
-        self._rule_ids = {rule.id for rule in settings.privacy.rules}
+        self._rule_ids = {
+            rule.id for rule in settings.rules if snapshot.table.name == EVENTS
+        }  # a child table is built again
         self._hashed = Patterns([(*parse_pattern(path), ANY_DEPTH) for path in settings.privacy.hash])
         self._gained = GainedColumns(self.columns)
         self._reasons: dict[str | None, str | None] = {}
@@ -66,6 +68,10 @@ class History:
         if text not in self._reasons:
             self._reasons[text] = self._why_stale(read_tag(text))
         return self._reasons[text]
+
+    def unpacks_otherwise(self, hour: Period) -> bool:
+        tags = map(self.tag, self.snapshot.files_of(hour))
+        return any(one.startswith(UNPACKING) for tag in tags for one in self._rule_ids ^ set(tag.rules if tag else ()))
 
     def holds_changing_column(self, key: str) -> bool:
         return bool(self._changing and (tag := self.tag(key)) and tag.columns & self._changing)
@@ -90,7 +96,7 @@ class History:
         if not self._changing:
             return None
         return TableChange(
-            table_columns(self.target), dict.fromkeys(map(self.staged_name, self.blocking_files()), True)
+            table_columns(self.snapshot, self.target), dict.fromkeys(map(self.staged_name, self.blocking_files()), True)
         )
 
     def without_empty(self, candidates: int) -> FieldColumns:

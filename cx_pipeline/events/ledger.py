@@ -54,6 +54,8 @@ class EventsLedger(msgspec.Struct, frozen=True, omit_defaults=True):
     overlaps: dict[str, int] = {}
     """For each team, the rows that count twice because two listed files hold them."""
     growth: Growth = Growth()
+    unpacking: tuple[str, ...] = ()
+    """The ids of the rules of `parse` and `key_values`."""
 
     @property
     def rows(self) -> int:
@@ -79,6 +81,7 @@ class Listing:
     files: list[StoredFile]
     skipped: tuple[str, ...]
     fingerprint: int
+    unpacking: tuple[str, ...]
 
     @classmethod
     def of(cls, listed: Sequence[StoredFile], settings: Settings) -> Self:
@@ -89,13 +92,16 @@ class Listing:
             else:
                 files.append(file)
         parts = [settings.on_source_loss, *skipped, *(f"{file.key} {file.size} {file.version}" for file in files)]
-        return cls(files, tuple(skipped), fingerprint(parts))
+        unpacking = tuple(sorted(rule.id for rule in settings.fields.rules))
+        return cls(files, tuple(skipped), fingerprint([*parts, *unpacking]), unpacking)
 
     def __bool__(self) -> bool:
         return bool(self.files or self.skipped)
 
     def unread(self, ledger: EventsLedger) -> list[StoredFile]:
         """The files that are new, changed, or back after they had gone."""
+        if not set(ledger.unpacking) <= set(self.unpacking):  # only the source has the texts that were unpacked
+            return self.files
         read = {(entry.key, entry.size, entry.version) for entry in ledger.files if not entry.retained}
         return [file for file in self.files if (file.key, file.size, file.version) not in read]
 

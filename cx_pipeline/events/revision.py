@@ -54,8 +54,9 @@ class _Revise(Rewrite):
         history, hour = history_of(context), parse_period(plan.hour)
         snapshot, erasures = history.snapshot, self._erasures(context, hour)
         ledger, retagged, removed = read_ledger(snapshot, hour), [], []
+        marks = purge_mark() if erasures or context.settings.privacy.rules else {}
         # A file that a killed run left can be deleted only once the version that it started from is gone.
-        has_leftovers = has_unheld_files(snapshot, hour)
+        has_leftovers = bool(marks) and has_unheld_files(snapshot, hour)
         with FileWriter(context.events, hour, plan.base) as files, explained_engine_errors(context.events.store.url):
             for key in plan.keys:
                 tag = history.tag(key)
@@ -67,7 +68,7 @@ class _Revise(Rewrite):
                     EventsWriter(files, context.settings.fields).rewrite([key], editor=editor)
                     removed.append(key)
                     ledger = replace(ledger, files=tuple(_after(editor, entry) for entry in ledger.files))
-        update = Update(plan.hour, plan.base, None, [*files.written, *retagged], removed, marks=purge_mark())
+        update = Update(plan.hour, plan.base, None, [*files.written, *retagged], removed, marks=marks)
         if not plan.base or not (removed or has_leftovers):
             return update
         revised: EventsLedger = replace(ledger, new_columns=(), growth=Growth())  # a column's name can be a value too

@@ -15,9 +15,10 @@ from cx_pipeline.lake.data_files import DataFile, FileWriter, file_statistics
 from cx_pipeline.lake.errors import explained_engine_errors
 from cx_pipeline.lake.read import Selection, row_groups
 from cx_pipeline.lake.staging import Staging
-from cx_pipeline.lake.table import Snapshot, period_of
+from cx_pipeline.lake.table import Snapshot, Table, period_of
 from cx_pipeline.lake.transaction import Columns, Update, change_columns
-from cx_pipeline.run_context import EVENTS, RunContext
+from cx_pipeline.run_context import RunContext
+from cx_pipeline.settings.model import Settings
 from cx_pipeline.table_spec import BuildResult, TableSpec
 
 
@@ -31,18 +32,18 @@ class Rewrite(TableSpec[RewritePlan]):
     """Rewrites stale files under the table's present columns."""
 
     def prepare(self, context: RunContext, periods: Sequence[Period]) -> None:
-        context.events.open()
+        self.table(context).open()
 
     def plan(self, context: RunContext, period: Period, force: bool) -> RewritePlan | None:
-        history = history_of(context)
+        history = history_of(context, self.name)
         keys = [key for key in history.snapshot.files_of(period) if history.why_stale(key) not in (None, RULES)]
         return RewritePlan(str(period), history.snapshot.version(period), keys) if keys else None
 
     def write(self, context: RunContext, plan: RewritePlan) -> Update | None:
-        history, retagged, removed = history_of(context), [], []
-        with FileWriter(context.events, parse_period(plan.hour), plan.base) as files:
+        history, retagged, removed = history_of(context, self.name), [], []
+        with FileWriter(self.table(context), parse_period(plan.hour), plan.base) as files:
             for key in plan.keys:
-                with explained_engine_errors(context.events.store.url):
+                with explained_engine_errors(self.table(context).store.url):
                     if key in history.snapshot.log.files and (same := _if_already_right(context, history, key)):
                         retagged.append(same)
                     else:
@@ -58,28 +59,29 @@ class _Stage(Rewrite):
     """Writes the files that hold a changing column as they will be, and makes the change once all are ready."""
 
     def plan(self, context: RunContext, period: Period, force: bool) -> RewritePlan | None:
-        history = history_of(context)
+        history = history_of(context, self.name)
         keys = list(filter(history.holds_changing_column, history.snapshot.files_of(period)))
-        staged = Staging(context.events).names_of(period) if keys else set()
+        staged = Staging(self.table(context)).names_of(period) if keys else set()
         keys = [key for key in keys if history.staged_name(key) not in staged]
         return RewritePlan(str(period), history.snapshot.version(period), keys) if keys else None
 
     def write(self, context: RunContext, plan: RewritePlan) -> None:
-        history = history_of(context)
+        history = history_of(context, self.name)
         for key in plan.keys:
-            with FileWriter(context.events, parse_period(plan.hour), plan.base, staged=True) as files:
-                with explained_engine_errors(context.events.store.url):
+            with FileWriter(self.table(context), parse_period(plan.hour), plan.base, staged=True) as files:
+                with explained_engine_errors(self.table(context).store.url):
                     EventsWriter(files, context.settings.fields, history.target).rewrite([key])
                 update = Update(plan.hour, plan.base, None, files.written, [key])
-                Staging(context.events).put(history.staged_name(key), update)
+                Staging(self.table(context)).put(history.staged_name(key), update)
 
 
-REWRITE_STEPS = tuple(step(name=EVENTS, description="", group="", upstream=EVENTS) for step in (Rewrite, _Stage))
+def rewrite_steps(table: str) -> list[Rewrite]:
+    return [step(name=table, description="", group="", upstream=table) for step in (Rewrite, _Stage)]
 
 
-def hours_before_start_that_block(context: RunContext) -> list[Period]:
+def hours_before_start_that_block(context: RunContext, table: str) -> list[Period]:
     """No run is ever made for them, so a change of columns would wait for them for ever, and no rule reach them."""
-    first, history = str(context.settings.first_day), history_of(context)
+    first, history = str(context.settings.first_day), history_of(context, table)
     early = history.snapshot.files(HourRange(None, context.settings.first_day.hours[0] + -1))
     keys = [*history.blocking_files(), *(key for key in early if history.why_stale(key) == RULES)]
     hours = {hour for key in keys if (hour := period_of(key) or first) < first}
@@ -88,24 +90,26 @@ def hours_before_start_that_block(context: RunContext) -> list[Period]:
 
 def finish_rewrites(context: RunContext, before: Snapshot) -> None:
     """Makes a change of columns if it is ready, and drops the columns that the rewrites since `before` have emptied."""
-    settings, candidates = context.settings, 0
-    if history_of(context).change() and not Staging(context.events).commit(lambda now: History(now, settings).change()):
+    table, settings, candidates = before.table, context.settings, 0
+    if history_of(context, table.name).change() and not Staging(table).commit(
+        lambda now: History(now, settings).change()
+    ):
         return
-    for key in before.log.files.keys() - context.events.snapshot.log.files.keys():
+    for key in before.log.files.keys() - table.snapshot.log.files.keys():
         candidates |= tag.columns if (tag := read_tag(before.log.files[key].tag)) else 0
     if candidates:
-        drop_empty_columns(context, candidates)
+        drop_empty_columns(table, settings, candidates)
 
 
-def drop_empty_columns(context: RunContext, candidates: int = -1) -> None:
+def drop_empty_columns(table: Table, settings: Settings, candidates: int = -1) -> None:
     """Of those in the mask. A build that has just claimed one of them plans again."""
 
     def without_empty(snapshot: Snapshot) -> Columns | None:
-        history = History(snapshot, context.settings)
+        history = History(snapshot, settings)
         kept = history.without_empty(candidates)
-        return table_columns(kept) if len(kept) < len(history.columns) and not history.change() else None
+        return table_columns(snapshot, kept) if len(kept) < len(history.columns) and not history.change() else None
 
-    change_columns(context.events, without_empty)
+    change_columns(table, without_empty)
 
 
 def _if_already_right(context: RunContext, history: History, key: str) -> DataFile | None:

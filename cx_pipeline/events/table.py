@@ -49,7 +49,7 @@ class EventsTable(TableSpec[HourPlan]):
         if lost := plan.lost_rows if plan else 0:
             _log.warning("%s: %s rows cannot be restored, because their source files have gone.", period, f"{lost:,}")
         retained = sum(entry.retained for entry in ledger.files)
-        touched, rules = ledger.touched, context.settings.privacy.rules
+        touched, rules = ledger.touched, [rule for rule in context.settings.rules if not rule.unpacks]
         return replace(
             super().result(context, period, plan),
             rows=ledger.rows,
@@ -72,5 +72,6 @@ EVENTS_TABLE = EventsTable(
     description="One row for each archive row in the hour, with every JSON value in a typed column or `overflow`.",
     group="events",
     upstream=RAW,
+    has_fields=True,
     checks=EVENTS_CHECKS,
 )

@@ -113,7 +113,7 @@ class EventsWriter:
         """Returns the number of rows of each source file."""
         reader, self._rule_ids = ArchiveReader(store), editor.rule_ids
         with closing(reader.batches(sources, BATCH_BYTES)) as batches:
-            written = self._write(
+            written = self.write(
                 batches, lambda batch: (batch.team, editor.edited(batch.team, decode_batch(batch.rows)))
             )
         if written + editor.removed.total() != sum(reader.footer_rows.values()):
@@ -142,9 +142,10 @@ class EventsWriter:
             piece = stored_piece(rows, resolver) if len(rows) else None
             return team, editor.edited(team, piece) if editor and piece else piece
 
-        self._write(((team_of(key), rows) for key in keys for rows in row_groups(stored, key)), piece_of)
+        self.write(((team_of(key), rows) for key in keys for rows in row_groups(stored, key)), piece_of)
 
-    def _write(self, inputs: Iterator[Input], piece_of: Callable[[Input], tuple[str, Piece | None]]) -> int:
+    def write(self, inputs: Iterator[Input], piece_of: Callable[[Input], tuple[str, Piece | None]]) -> int:
+        """`piece_of` gives an input's team and rows, and is called on all cores. Returns the number of rows."""
         written, is_done = 0, False
 
         def until_full(spool: Spool) -> Iterator[Input]:
@@ -187,7 +188,7 @@ class EventsWriter:
         def write(job: tuple[_TeamPieces, PackedFile]) -> int:
             pieces, file = job
             keys = filter(self._field_counts.is_wanted, file.usage["key"].unique().sort())
-            layout = Layout(map(Field.from_key, keys), columns)
+            layout = Layout(map(Field.from_key, keys), columns, snapshot.fixed_columns)
             group_rows = file.group_rows(len(layout.schema))
             groups = [file.rows[start : start + group_rows] for start in range(0, len(file.rows), group_rows)]
             rows = lazy_frames(lambda: (layout.rows(pieces.parts(group)) for group in groups), layout.schema)
@@ -208,7 +209,7 @@ class EventsWriter:
         def with_new_columns(snapshot: Snapshot) -> Columns | None:
             columns = FieldColumns(snapshot.field_columns.all.values())
             added[:] = add_columns(columns, self._field_counts, self._settings, since=snapshot.log.number + 1)
-            return table_columns(columns) if added else None
+            return table_columns(snapshot, columns) if added else None
 
         change_columns(self._table, with_new_columns)
         self.new_columns += added
@@ -231,4 +232,4 @@ class EventsWriter:
         columns = snapshot.field_columns
         plain = (columns.plain(path) for path in paths if not columns.has_fractions(path))
         marked = {one.name: one._replace(has_fractions=True) for one in plain if one and one.field.kind == "long"}
-        return table_columns(FieldColumns((columns.all | marked).values())) if marked else None
+        return table_columns(snapshot, FieldColumns((columns.all | marked).values())) if marked else None

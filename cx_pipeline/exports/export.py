@@ -46,7 +46,12 @@ class Export:
             self.schema = self._read_schema(UnscaledDecimal if settings.unscaled_decimals else ExactDecimal)
 
     def _read_schema(self, decimal: DecimalLeaf) -> Schema:
-        return Schema(self._schema_text, hive_compatible=self.settings.hive_compatible, decimal=decimal)
+        return Schema(
+            self._schema_text,
+            hive_compatible=self.settings.hive_compatible,
+            decimal=decimal,
+            numbers_from_text=self.settings.numbers_from_text,
+        )
 
     @property
     def location(self) -> Location:
@@ -69,6 +74,8 @@ class Export:
             shape.append("percent-encoded folders")
         if self.schema.has_exact_decimals:
             shape.append("exact decimals")
+        if self.settings.numbers_from_text:
+            shape.append("numbers from text")
         return digest_of(shape)
 
     def assembler(self, *, bare_records: bool = False, from_events: bool = False) -> Assembler:

@@ -1,7 +1,7 @@
 """Hourly exports. Their rows go to plain Parquet; the lake keeps only a table of the folders that each hour wrote."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -13,6 +13,7 @@ from cx_pipeline.exports.hourly import HourExport, export_hour, first_reject, ho
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.fields.rebuild import rebuild_json
 from cx_pipeline.hours import Hour, HourRange, Period
+from cx_pipeline.lake.data_files import FileWriter
 from cx_pipeline.lake.errors import ConflictError
 from cx_pipeline.lake.lake import EXPORTS
 from cx_pipeline.lake.read import Selection, read_table
@@ -33,7 +34,7 @@ class ExportTable(DownstreamTable):
     def schema(self, upstream: Snapshot) -> Mapping[str, pl.DataType]:
         return _FOLDERS_SCHEMA
 
-    def frames(self, context: RunContext, inputs: Inputs) -> Iterator[tuple[str, pl.LazyFrame]]:
+    def write_rows(self, context: RunContext, writer: FileWriter, inputs: Inputs) -> int:
         exported = _export_newest(context, connected_export(context, self.name), inputs.period.hours[0])
         counts = exported.counts
         inputs.counts.update(
@@ -44,7 +45,7 @@ class ExportTable(DownstreamTable):
             not_matched=counts.not_matched,
         )
         folders = Counter(key.rpartition("/")[0] for key in exported.files)
-        yield _ALL_TEAMS, pl.LazyFrame(list(folders.items()), _FOLDERS_SCHEMA, orient="row")
+        return writer.write(_ALL_TEAMS, pl.LazyFrame(list(folders.items()), _FOLDERS_SCHEMA, orient="row"))
 
     def remove(self, context: RunContext, periods: Sequence[Period]) -> None:
         """The files go first, so that a killed run finds the hour again."""

@@ -1,13 +1,13 @@
 """What the Delta log says of each `events` file, so that it alone tells which files a change of columns touches."""
 
 import zlib
-from collections.abc import Collection, Iterable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Collection, Iterable
+from functools import cache, cached_property, lru_cache
 
 import msgspec
 
 from cx_pipeline.fields.columns import FieldColumns
-from cx_pipeline.fields.id_keys import looks_like_id
+from cx_pipeline.fields.id_keys import looks_like_id, object_above_id
 from cx_pipeline.fields.paths import ROOTS, format_path, parse_path
 
 _MOST_PATHS = 256
@@ -103,6 +103,21 @@ class GainedColumns:
             for number in _hashes_of(column.field.path) if column.since else ():
                 by_hash.setdefault(number, []).append((column.since, column.field.path))
         return by_hash
+
+
+def overflow_test(tags: Iterable[str | None]) -> Callable[[str], bool]:
+    """Whether the `overflow` of files with those tags may hold a path."""
+    texts = set(tags)
+
+    @cache
+    def held() -> frozenset[int] | None:
+        read = list(map(read_tag, texts))
+        return None if None in read else frozenset[int]().union(*(tag.overflow for tag in read if tag))
+
+    return lambda path: (
+        (hashes := held()) is None
+        or bool(hashes and (object_above_id(path) or not hashes.isdisjoint(_hashes_of(path))))
+    )
 
 
 def incomplete_paths(columns: FieldColumns, tags: Iterable[str | None]) -> Collection[str]:

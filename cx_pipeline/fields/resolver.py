@@ -3,7 +3,7 @@
 A plain column also holds converted copies of other kinds' values. Their originals are elsewhere, and always win.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import polars as pl
 
@@ -11,6 +11,7 @@ from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.conversions import read_as, read_json_as
 from cx_pipeline.fields.fixed_columns import ENVELOPE_PATHS
 from cx_pipeline.fields.kinds import DTYPES, ROW, overflow_cells, to_json
+from cx_pipeline.fields.named import NamedColumns
 from cx_pipeline.fields.paths import ROOTS
 
 _ENVELOPE_COLUMNS = {path: name for name, path in ENVELOPE_PATHS.items()}
@@ -18,8 +19,16 @@ _FIELD_COLUMN_STARTS = tuple(f"{root}__" for root in ROOTS)
 
 
 class Resolver:
-    def __init__(self, columns: FieldColumns, incomplete: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        columns: FieldColumns,
+        incomplete: Collection[str] = (),
+        named: NamedColumns | None = None,
+        may_overflow: Callable[[str], bool] = lambda _: True,
+    ) -> None:
         self.columns = columns
+        self.named = named or {}
+        self._may_overflow = may_overflow
         self.incomplete = {*incomplete, *filter(columns.has_fractions, columns.paths)}
         """The paths whose plain column lacks values that a sibling or `overflow` holds, until a rewrite mends it."""
 
@@ -37,7 +46,34 @@ class Resolver:
             whole[next(iter(names.values()))] = pl.coalesce(source for source in sources if source is not None)
         return stored.with_columns(**whole) if whole else stored
 
-    def text(self, path: str) -> pl.Expr:
+    def present_paths(self, name: str) -> list[tuple[str, bool]]:
+        """Those of a named column that may have a value, each with whether `overflow` must be looked at."""
+        pairs = ((path, self._may_overflow(path)) for path in self.named[name].paths)
+        return [
+            (path, spills)
+            for path, spills in pairs
+            if spills or self.columns.of_path(path) or path.lower() in _ENVELOPE_COLUMNS
+        ]
+
+    def named_column(self, name: str) -> pl.Expr:
+        """Over the frame that `view` gives."""
+        wanted, readings = self.named[name].kind, list[pl.Expr | None]()
+        for path, spills in self.present_paths(name):
+            if wanted == "string":
+                readings.append(self.text(path, in_overflow=spills))
+                continue
+            plain, *siblings = [*self.columns.of_path(path).items()] or [("", "")]
+            readings += [read_as(pl.col(column), kind, wanted) for kind, column in siblings]
+            readings += [read_json_as(_in_overflow(path), wanted)] if spills else []
+            readings += [read_as(pl.col(plain[1]), str(self.plain_kind(path)), wanted)] if plain[1] else []
+            readings += (
+                [read_as(envelope_text(fixed), "string", wanted)]
+                if (fixed := _ENVELOPE_COLUMNS.get(path.lower()))
+                else []
+            )
+        return pl.coalesce(*(one for one in readings if one is not None), pl.lit(None, DTYPES[wanted])).alias(name)
+
+    def text(self, path: str, *, in_overflow: bool = True) -> pl.Expr:
         """A string as it is, and any other value as JSON text."""
         in_columns = [
             pl.col(name) if kind == "string" else to_json(pl.col(name), kind)
@@ -46,7 +82,7 @@ class Resolver:
         spilled = _in_overflow(path)
         unquoted = pl.when(spilled.str.starts_with('"')).then(spilled).str.json_decode(pl.String)
         fixed = [envelope_text(name)] if (name := _ENVELOPE_COLUMNS.get(path.lower())) else []
-        return pl.coalesce(unquoted, spilled, *in_columns, *fixed)
+        return pl.coalesce(*([unquoted, spilled] if in_overflow else []), *in_columns, *fixed)
 
     def originals(self, stored: pl.DataFrame) -> pl.DataFrame:
         """Stored rows without the copies, so that each value is there once, as it came."""

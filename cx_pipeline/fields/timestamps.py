@@ -11,6 +11,18 @@ TIMESTAMP = pl.Datetime("us", "UTC")
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?"
 _ISO_FORMS = {f"{_ISO}$": pa.timestamp("ns"), f"{_ISO}(Z|[+-][0-9]{{2}}:[0-9]{{2}})$": pa.timestamp("ns", "UTC")}
 _EPOCH = r"^[0-9]+(\.[0-9]+)?$"
+_LOG_FORMS = (
+    "%d/%b/%Y:%H:%M:%S%.f %z",
+    "%d/%b/%Y:%H:%M:%S%.f",
+    "%Y/%m/%d %H:%M:%S%.f",
+    "%Y-%m-%d %H:%M:%S%.f %z",
+    "%a, %d %b %Y %H:%M:%S %z",
+    "%a, %d %b %Y %H:%M:%S",
+    "%a %b %d %H:%M:%S%.f %Y",
+    "%d-%b-%Y %H:%M:%S%.f",
+    "%d %b %Y %H:%M:%S%.f",
+    "%b %d, %Y %I:%M:%S %p",
+)
 _YEAR_10000 = 253_402_300_800 * 10**6
 
 
@@ -30,6 +42,25 @@ def read_timestamps(array: pa.StringArray) -> pl.Series:
         return times
     moments = pl.Series([_read_unusual(text) for text in others], dtype=TIMESTAMP)
     return times.fill_null(texts.replace_strict(others, moments, default=None, return_dtype=TIMESTAMP))
+
+
+def read_log_times(texts: pl.Series) -> pl.Series:
+    """Also as log lines write them. A time without a zone is UTC, and one without a year is null."""
+    tidy = (
+        texts.str.replace(r"(:[0-9]{2}),([0-9])", "$1.$2")
+        .str.replace(" (UTC|GMT)( |$)", "$2")
+        .str.replace_all("  +", " ")
+    )
+    times = pl.Series(texts.name, dtype=TIMESTAMP).clear(len(texts))
+    for form in (*_LOG_FORMS, None):
+        if not len(waiting := (times.is_null() & tidy.is_not_null()).arg_true()):
+            break
+        some = tidy[waiting]
+        if form:
+            times.scatter(waiting, some.str.to_datetime(form, time_unit="us", time_zone="UTC", strict=False))
+        else:
+            times.scatter(waiting, read_timestamps(some.rechunk().to_arrow()))
+    return times
 
 
 def _matching(texts: pl.Series, pattern: str) -> pl.Series:

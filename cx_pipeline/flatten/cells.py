@@ -1,7 +1,7 @@
 """The values of many JSON documents as one long list, so that nothing takes room for the fields that a row lacks."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -49,8 +49,7 @@ class Cells:
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each cell of each row: `row`, `key` and `text`."""
-        first, counts = self.starts[self.documents], self.counts()
-        cells = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        cells, counts = runs(self.starts[self.documents], self.counts()), self.counts()
         return self.frame_of(self.cells[cells], np.repeat(up_to(len(counts)), counts))
 
     def frame_of(self, values: Ints, rows: Ints) -> pl.DataFrame:
@@ -103,6 +102,28 @@ class Cells:
             return self
         stays = ~is_gone.take(self.cells)
         return replace(self, cells=self.cells[stays], starts=ints(np.append(0, stays.cumsum())[self.starts]))
+
+    def only(self, is_wanted: Callable[[str], bool]) -> Self:
+        """The cells whose keys pass the test."""
+        return self.without(np.array([not is_wanted(key) for key in self.keys.to_pylist()], np.bool).take(self.fields))
+
+    def renamed(self, new_key: Callable[[str], str]) -> Self:
+        return replace(self, keys=as_arrow(pl.Series(list(map(new_key, self.keys.to_pylist())), dtype=pl.String)))
+
+    def spliced(self, values: Ints, other: "Cells") -> "Cells":
+        """Wherever one of those values is, the cells of its row of `other` take its place."""
+        firsts, lengths = len(other.cells) + up_to(len(self.fields)), np.ones(len(self.fields), np.int32)
+        firsts[values], lengths[values] = other.starts[other.documents], other.counts()
+        counts = lengths.take(self.cells)
+        cells = np.append(other.cells + len(self.fields), up_to(len(self.fields))).take(
+            runs(firsts.take(self.cells), counts)
+        )
+        keys, numbered = self._numbered(pl.Series(other.keys))
+        fields, starts = (
+            np.append(self.fields, numbered.take(other.fields)),
+            np.append(0, counts.cumsum(dtype=np.int32)),
+        )
+        return Cells(keys, fields, padded([self.texts, other.texts]), cells, ints(starts[self.starts]), self.documents)
 
     def rows_with(self, values: Ints) -> Flags:
         is_wanted = np.zeros(len(self.fields), np.bool)
@@ -165,8 +186,12 @@ def room_for_values(values: int, size: int) -> tuple[Ints, Ints, Bytes]:
 
 def kept_values(count: int, fields: Ints, offsets: Ints, texts: Bytes) -> tuple[Ints, pa.StringArray]:
     """Copies the first values out of `room_for_values`."""
+    return kept(fields[:count]), kept_texts(count, offsets, texts)
+
+
+def kept_texts(count: int, offsets: Ints, texts: Bytes) -> pa.StringArray:
     buffers = pa.py_buffer(kept(offsets[: count + 1])), pa.py_buffer(kept(texts[: offsets[count] + PADDING]))
-    return kept(fields[:count]), pa.Array.from_buffers(pa.string(), count, [None, *buffers])
+    return pa.Array.from_buffers(pa.string(), count, [None, *buffers])
 
 
 def kept(array: NDArray[Any]) -> NDArray[Any]:
@@ -192,6 +217,12 @@ def allocate(length: int, dtype: DTypeLike) -> NDArray[Any]:
 
 def as_arrow(texts: pl.Series) -> pa.StringArray:
     return texts.rechunk().to_arrow().cast(pa.string())
+
+
+def runs(firsts: Ints, lengths: Ints) -> Ints:
+    """The numbers of each run, one run behind the other."""
+    ends = lengths.cumsum(dtype=np.int32)
+    return ints(np.repeat(firsts - (ends - lengths), lengths) + up_to(ends[-1] if len(ends) else 0))
 
 
 def ints(values: Any) -> Ints:

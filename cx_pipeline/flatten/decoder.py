@@ -14,6 +14,7 @@ from cx_pipeline.flatten.cells import (
     as_arrow,
     buffers_of,
     kept,
+    kept_texts,
     kept_values,
     room_for_values,
     scratch,
@@ -40,7 +41,9 @@ _FIRST_NODES = 16_384
 _SHORTEST_MEMBER = len('"":[')
 
 
-def decode(chunks: Sequence[pa.StringArray], root: str, order: Ints | None = None) -> Cells:
+def decode(
+    chunks: Sequence[pa.StringArray], root: str, order: Ints | None = None, *, refuses_repeats: bool = False
+) -> Cells:
     """A row for each text, or for each position in `order`, which names none twice.
 
     A text that is no strict JSON object is the string at the root itself. A null has no cells.
@@ -49,12 +52,27 @@ def decode(chunks: Sequence[pa.StringArray], root: str, order: Ints | None = Non
     order = up_to(len(text_offsets) - 1) if order is None else order
     most_cells = len(text) // _SHORTEST_MEMBER + len(order)
     starts, cells = np.empty(len(order) + 1, np.int32), scratch.take("cells", most_cells, np.int32)
-    values, tree = room_for_values(most_cells, len(text)), _Tree(_FIRST_NODES, len(text))
+    values, tree = room_for_values(most_cells, len(text)), _Tree(_FIRST_NODES, len(text), refuses_repeats)
     out = np.zeros(RECENT_VALUES, np.int32), starts, cells, *values
     while (count := call("documents.shred", text, text_offsets, order, *tree.arguments, *out)) == TREE_IS_FULL:
-        tree = _Tree(4 * len(tree.nodes), len(text))
+        tree = _Tree(4 * len(tree.nodes), len(text), refuses_repeats)
     fields, texts = kept_values(tree.totals["values"][0], *values)
     return Cells(tree.field_keys(root), fields, texts, kept(cells[:count]), starts, up_to(len(order)))
+
+
+def elements(arrays: pa.StringArray) -> tuple[pa.StringArray, Ints]:
+    """Takes arrays as the decoder writes them. Returns each element's JSON, and how many each array has."""
+    offsets, text = _joined([arrays])
+    counts, (_, new_offsets, out) = np.empty(len(arrays), np.int32), room_for_values(len(text), len(text))
+    return kept_texts(call("arrays.split", offsets, text, counts, new_offsets, out), new_offsets, out), counts
+
+
+def as_objects(arrays: pa.StringArray) -> pa.StringArray:
+    """The JSON object that each list of `{key, value}` stands for. Any other array gives an empty text."""
+    offsets, text = _joined([arrays])
+    _, new_offsets, out = room_for_values(len(arrays), len(text))
+    call("arrays.as_objects", offsets, text, new_offsets, out)
+    return kept_texts(len(arrays), new_offsets, out)
 
 
 def _joined(chunks: Sequence[pa.StringArray]) -> tuple[Ints, Bytes]:
@@ -71,10 +89,10 @@ def _joined(chunks: Sequence[pa.StringArray]) -> tuple[Ints, Bytes]:
 class _Tree:
     """The arrays of `kernels.keys.Tree`."""
 
-    def __init__(self, nodes: int, text_bytes: int) -> None:
+    def __init__(self, nodes: int, text_bytes: int, refuses_repeats: bool) -> None:
         self.nodes, self.keys = np.zeros(nodes, NODE), scratch.take("keys", text_bytes + PADDING, np.uint8)
         self.fields, self.totals = np.zeros(nodes * KINDS, np.int32), np.zeros(1, TOTALS)
-        self.totals["nodes"] = 1
+        self.totals["nodes"], self.totals["refuses_repeats"] = 1, refuses_repeats
         table, repeats = (
             np.zeros(2 * nodes, np.int32),
             scratch.take("repeats", text_bytes // _SHORTEST_MEMBER, np.int32),

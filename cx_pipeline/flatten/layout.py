@@ -1,6 +1,6 @@
 """Lays rows out as the table holds them: each value in its field's column, or else in `overflow`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -10,7 +10,7 @@ from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.fields.kinds import DTYPES, LARGE_LONG, ROW, Field, from_json, lists_by_row, to_json
 from cx_pipeline.flatten.column_budget import storing_kind
 from cx_pipeline.flatten.envelope import normal_severities
-from cx_pipeline.flatten.pieces import APPLICATION, NUMBER_COLUMNS
+from cx_pipeline.flatten.pieces import APPLICATION
 from cx_pipeline.flatten.row_groups import Gatherer, Part
 
 _FIXED_TEXTS = [name for name, dtype in FIXED_COLUMNS.items() if dtype == pl.String]
@@ -19,7 +19,7 @@ _FIXED_TEXTS = [name for name, dtype in FIXED_COLUMNS.items() if dtype == pl.Str
 class Layout:
     """Where one file puts the fields that its rows use."""
 
-    def __init__(self, fields: Iterable[Field], columns: FieldColumns) -> None:
+    def __init__(self, fields: Iterable[Field], columns: FieldColumns, fixed: Mapping[str, pl.DataType]) -> None:
         self._column_of: dict[str, str] = {}
         self._uncounted: set[str] = set()
         self.overflowing: set[str] = set()
@@ -44,13 +44,13 @@ class Layout:
         self._gatherer = Gatherer(gathered_as)
         paths = {field.path for field in self._gathered}
         used = {*self._column_of.values(), *(next(iter(columns.of_path(path).values())) for path in paths)}
-        self.schema = pl.Schema(FIXED_COLUMNS | {name: DTYPES[field.kind] for name, field in columns if name in used})
+        self.schema = pl.Schema({**fixed} | {name: DTYPES[field.kind] for name, field in columns if name in used})
 
     def rows(self, parts: Sequence[Part]) -> pl.DataFrame:
         """Under the table's names. Columns that they do not use are left out."""
         texts, to_overflow = self._gatherer.gather(parts)
         to_overflow = [_as_json(pl.concat(to_overflow))] if to_overflow else []
-        stored = {name: texts[name] for name in (*NUMBER_COLUMNS, *_FIXED_TEXTS)}
+        stored = {name: texts[name] for name in (*parts[0].numbers.schema.names, *_FIXED_TEXTS)}
         stored["severity"] = normal_severities(stored["severity"])
         used = [field for field in self._gathered if texts[field.key].null_count() < len(texts)]
         typed = texts.select(_typed(pl.nth(texts.get_column_index(field.key)), field.kind) for field in used)

@@ -17,6 +17,8 @@ from cx_pipeline.flatten.kernels.interface import USAGE, Ints, Records
 
 APPLICATION = "applicationname"
 NUMBER_COLUMNS = ("timestamp", "source_row", "payload_bytes")
+POSITION = "position"
+"""A child table has this one besides."""
 
 _UNPARSED_PAYLOAD = Field("data", "string").key
 
@@ -88,7 +90,7 @@ def decode_batch(rows: pa.Table) -> Piece:
         _source_files(rows["source_file"].combine_chunks()).for_rows(order),
         metadata.cells,
         labels.cells.for_rows(label_of_row[order]),
-        replace(data, keys=as_arrow(pl.Series(data.keys).replace(_UNPARSED_PAYLOAD, "raw_data"))),
+        with_raw_data(data),
     ]
     return Piece(applications, ends, as_batch(pl.DataFrame(dict(zip(NUMBER_COLUMNS, fixed, strict=True)))), cells)
 
@@ -100,6 +102,10 @@ def by_application(names: pl.Series, name_of_row: Ints) -> tuple[pl.Series, Ints
     rank_of = applications.arg_sort().arg_sort().to_numpy().astype(np.min_scalar_type(len(applications)))
     ranks = rank_of[numbers(distinct.indices)][name_of_row]
     return applications.sort(), ints(np.bincount(ranks).cumsum()), ints(np.argsort(ranks, kind="stable"))
+
+
+def with_raw_data(payloads: Cells) -> Cells:
+    return replace(payloads, keys=as_arrow(pl.Series(payloads.keys).replace(_UNPARSED_PAYLOAD, "raw_data")))
 
 
 def path_of_key(key: str) -> str:

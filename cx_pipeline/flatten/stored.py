@@ -6,7 +6,7 @@ from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE, LARGE_LONG, ROW, from_json, json_kinds, overflow_cells, to_json
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.flatten.cells import Cells, up_to
-from cx_pipeline.flatten.pieces import APPLICATION, NUMBER_COLUMNS, Piece, as_batch, by_application
+from cx_pipeline.flatten.pieces import APPLICATION, NUMBER_COLUMNS, POSITION, Piece, as_batch, by_application
 
 _TEXT = pl.col("text")
 
@@ -19,7 +19,12 @@ def stored_piece(stored: pl.DataFrame, resolver: Resolver) -> Piece:
         if dtype == pl.String and name in stored
     ]
     cells = Cells.of_frame(pl.concat([*fixed, field_cells(stored, resolver)]), len(stored))
-    return Piece(applications, ends, as_batch(stored.select(NUMBER_COLUMNS)[order]), [cells.for_rows(order)])
+    return Piece(
+        applications,
+        ends,
+        as_batch(stored.select(name for name in (*NUMBER_COLUMNS, POSITION) if name in stored)[order]),
+        [cells.for_rows(order)],
+    )
 
 
 def field_cells(stored: pl.DataFrame, resolver: Resolver) -> pl.DataFrame:

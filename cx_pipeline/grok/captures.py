@@ -8,6 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from cx_pipeline.errors import GrokError
+from cx_pipeline.fields.timestamps import TIMESTAMP, read_log_times
 
 DTYPES: dict[str, pl.DataType] = {
     "string": pl.String(),
@@ -18,6 +19,7 @@ DTYPES: dict[str, pl.DataType] = {
     "float": pl.Float32(),
     "double": pl.Float64(),
     "boolean": pl.Boolean(),
+    "timestamp": TIMESTAMP,
 }
 TYPE_SPELLINGS = {name: name for name in DTYPES} | {"integer": "long", "date": "string", "datetime": "string"}
 
@@ -56,6 +58,8 @@ def cast_captures(texts: pl.DataFrame, types: Mapping[str, str]) -> tuple[pl.Dat
 def _cast(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     if dtype == pl.String:
         return text
+    if dtype == TIMESTAMP:
+        return read_log_times(text)
     if dtype == pl.Boolean:
         return text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None, return_dtype=dtype)
     number = text.cast(dtype, strict=False)

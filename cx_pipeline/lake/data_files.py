@@ -83,6 +83,9 @@ class FileWriter:
             return count
         return 0
 
+    def keys_from(self, start: int) -> list[str]:
+        return [file.key for file in self.written[start:]]
+
     def _types(self, schema: Mapping[str, pl.DataType]) -> dict[str, str]:
         """Delta commits any file. One with a column of the wrong type would break every later read."""
         snapshot = self.table.snapshot

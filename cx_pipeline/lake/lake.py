@@ -8,6 +8,7 @@ import msgspec
 
 from cx_pipeline.concurrency import map_requests
 from cx_pipeline.errors import FileVanishedError, LakeError
+from cx_pipeline.fields.named import NamedColumns
 from cx_pipeline.lake.local_copies import LocalCopies
 from cx_pipeline.lake.table import Table
 from cx_pipeline.storage import Store
@@ -24,7 +25,8 @@ class LakeRecord(msgspec.Struct):
 
 
 class Lake:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, named_columns: NamedColumns) -> None:
+        self._named_columns = named_columns
         self.store = store
         self.copies = LocalCopies()
         self._tables: dict[str, Table] = {}
@@ -33,7 +35,7 @@ class Lake:
         """The same object each time, so that a table is opened once."""
         folder = folder or name
         if folder not in self._tables:
-            self._tables[folder] = Table(name, self.store.child(folder), self.copies)
+            self._tables[folder] = Table(name, self.store.child(folder), self.copies, self._named_columns)
         return self._tables[folder]
 
     def open_all(self, tables: Iterable[Table]) -> None:

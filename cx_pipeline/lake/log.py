@@ -209,6 +209,11 @@ def creation(name: str, schema: deltalake.Schema, partitions: Iterable[str]) -> 
     return [{"protocol": _Protocol(1, 2)}, {"metaData": metadata}]
 
 
+def unwritten(actions: Iterable[dict[str, Any]]) -> Log:
+    name = f"{0:020}.json"
+    return Log({name: _LogFile(name, msgspec.json.Encoder().encode_lines(actions))})
+
+
 def append(store: Store, log: Log | None, actions: Iterable[dict[str, Any]]) -> Log:
     """Commits the actions. Raises ConflictError if another run has committed since `log`."""
     number = log.number + 1 if log else 0

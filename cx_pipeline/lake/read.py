@@ -1,6 +1,6 @@
 """Some files of a table, read as users see them."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from cx_pipeline.concurrency import map_ahead
 from cx_pipeline.errors import FileVanishedError, LakeError
-from cx_pipeline.fields.file_tags import held_columns, incomplete_paths
+from cx_pipeline.fields.file_tags import held_columns, incomplete_paths, overflow_test
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import HourRange, Period
 from cx_pipeline.lake.errors import explained_engine_errors, with_retries
@@ -37,9 +37,10 @@ class Selection:
 
     @cached_property
     def resolver(self) -> Resolver:
-        """Addresses fields by path. For a table other than `events`, it knows none."""
-        columns, files = self.snapshot.field_columns, self.snapshot.log.files
-        return Resolver(columns, incomplete_paths(columns, (files[key].tag for key in self.files)))
+        """Addresses fields by path. A table without fields has no named columns either."""
+        columns, tags = self.snapshot.field_columns, [self.snapshot.log.files[key].tag for key in self.files]
+        named = self.snapshot.table.named_columns if self.snapshot.has_fields else None
+        return Resolver(columns, incomplete_paths(columns, tags), named, overflow_test(tags))
 
     @property
     def field_columns(self) -> list[str]:
@@ -51,6 +52,12 @@ class Selection:
     def rows(self) -> pl.LazyFrame:
         """With every column of the table. Select the few that you need."""
         return self.resolver.view(self.snapshot.scan(self.files))
+
+    def rows_with(self, names: Iterable[str | None]) -> pl.LazyFrame:
+        """`rows`, and those of the names that are named columns."""
+        return self.rows.with_columns(
+            map(self.resolver.named_column, filter(set(names).__contains__, self.resolver.named))
+        )
 
     def whole_rows(self, key: str) -> pl.LazyFrame:
         """One file as stored, with just the columns that it holds, for work that needs every value."""

@@ -17,6 +17,7 @@ import polars as pl
 
 from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.fields.columns import FieldColumns
+from cx_pipeline.fields.named import NamedColumns
 from cx_pipeline.hours import HourRange, Period, have_plain_teams, parse_period, partition_of, team_of
 from cx_pipeline.lake import log
 from cx_pipeline.lake.bounds import file_bounds
@@ -52,7 +53,10 @@ def partition_columns(key: str) -> list[pl.Expr]:
 class Table:
     """It keeps the snapshot that it last saw. Its own commits move that on, and `refresh` finds other runs'."""
 
-    def __init__(self, name: str, store: Store, copies: LocalCopies | None = None) -> None:
+    def __init__(
+        self, name: str, store: Store, copies: LocalCopies | None = None, named_columns: NamedColumns | None = None
+    ) -> None:
+        self.named_columns = named_columns
         self.name = name
         self.store = store
         self.copies = copies or LocalCopies()
@@ -95,9 +99,16 @@ class Table:
     def open_or_create(self, schema: Mapping[str, pl.DataType], partitions: Sequence[str]) -> "Snapshot":
         if self.open() is None:
             with suppress(ConflictError):  # another run has just created it
-                fields = delta_fields({**schema, **dict.fromkeys(partitions, pl.String())})
-                self.commit(None, log.creation(self.name, deltalake.Schema(fields), partitions))
+                self.commit(None, self._creation(schema, partitions))
         return self.snapshot
+
+    def as_if_new(self, schema: Mapping[str, pl.DataType], partitions: Sequence[str]) -> "Snapshot":
+        """With no rows, and without touching storage."""
+        return Snapshot(self, log.unwritten(self._creation(schema, partitions)))
+
+    def _creation(self, schema: Mapping[str, pl.DataType], partitions: Sequence[str]) -> list[dict[str, Any]]:
+        fields = delta_fields({**schema, **dict.fromkeys(partitions, pl.String())})
+        return log.creation(self.name, deltalake.Schema(fields), partitions)
 
     def commit(self, base: "Snapshot | None", actions: Iterable[dict[str, Any]]) -> "Snapshot":
         """Raises ConflictError unless `base` is still the newest snapshot."""
@@ -174,8 +185,17 @@ class Snapshot:
 
     @cached_property
     def field_columns(self) -> FieldColumns:
-        """Only `events` has any."""
+        """Only a table that `has_fields` has any."""
         return FieldColumns.from_metadata(self.metadata)
+
+    @cached_property
+    def fixed_columns(self) -> dict[str, pl.DataType]:
+        return {name: dtype for name, dtype in self.schema.items() if name not in self.field_columns.all}
+
+    @property
+    def has_fields(self) -> bool:
+        """True for `events` and for child tables."""
+        return isinstance(self.schema.get("overflow"), pl.Map)
 
     @cached_property
     def types(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from cx_pipeline.concurrency import map_requests
 from cx_pipeline.errors import CxError, FileVanishedError, LakeError
 from cx_pipeline.events.history import History, history_of
 from cx_pipeline.events.revision import REVISE
-from cx_pipeline.events.rewrite import REWRITE_STEPS, finish_rewrites, hours_before_start_that_block
+from cx_pipeline.events.rewrite import finish_rewrites, hours_before_start_that_block, rewrite_steps
 from cx_pipeline.events.table import EVENTS_TABLE
 from cx_pipeline.hours import Hour, HourRange, Period, PeriodLike, parse_hour, parse_period
 from cx_pipeline.lake.cleanup import clean_up, missing_files
@@ -85,8 +85,8 @@ def build_periods(
                 if table is EVENTS_TABLE:
                     _apply_new_rules(context, due)
                 outcomes = inherited | (_TableBuild(context, table, due, force).run() if due else {})
-                if table is EVENTS_TABLE:
-                    outcomes = _with_history_rewritten(context, outcomes)
+                if table.has_fields:
+                    outcomes = _with_history_rewritten(context, table.name, outcomes)
                 failures[table.name] = {period: one for period, one in outcomes.items() if isinstance(one, Exception)}
                 yield table, {period: outcomes[period] for period in batch}
                 if any(isinstance(one, BuildResult) and one.version for one in outcomes.values()):
@@ -99,7 +99,7 @@ def build_periods(
 def _apply_new_rules(context: RunContext, hours: Sequence[Period]) -> None:
     """Before any new file is read, so that its events are compared with rows that have been through the same rules."""
     with suppress(CxError):  # the build meets the fault again, and reports it
-        if context.settings.privacy.rules and context.events.open():
+        if context.settings.rules and context.events.open():
             context.claim_lake()
             _TableBuild(context, REVISE, hours, force=False).run()
 
@@ -114,16 +114,16 @@ def _purge(context: RunContext, batch: Sequence[Period]) -> None:
         purge_hours(context, due)
 
 
-def _with_history_rewritten(context: RunContext, built: Outcomes) -> Outcomes:
+def _with_history_rewritten(context: RunContext, table: str, built: Outcomes) -> Outcomes:
     """Rewrites the stale files of those hours, even of one whose source cannot be read: others may wait for it."""
     outcomes = dict(built)
     try:
-        history = history_of(context)
+        history = history_of(context, table)
         due = [hour for hour, outcome in built.items() if _rewrites_now(history, hour, outcome)]
-        if not due and not history.change() and not hours_before_start_that_block(context):
+        if not due and not history.change() and not hours_before_start_that_block(context, table):
             return outcomes
-        for step in (REVISE, *REWRITE_STEPS):
-            for hours in filter(None, [due, hours_before_start_that_block(context)]):
+        for step in [REVISE] * (table == EVENTS_TABLE.name) + rewrite_steps(table):
+            for hours in filter(None, [due, hours_before_start_that_block(context, table)]):
                 for hour, rewritten in _TableBuild(context, step, hours, force=False).run().items():
                     if isinstance(outcome := outcomes.get(hour), BuildResult):
                         outcomes[hour] = rewritten if isinstance(rewritten, Exception) else _joined(outcome, rewritten)
@@ -136,7 +136,7 @@ def _with_history_rewritten(context: RunContext, built: Outcomes) -> Outcomes:
 def _rewrites_now(history: History, hour: Period, built: BuildResult | Exception) -> bool:
     """New events must not wait long for their aggregates. A large rewrite of their hour is left to a run of its own."""
     size = sum(map(history.snapshot.size, history.pending(hour)))
-    just_read = built.counts["source_bytes_read"] if isinstance(built, BuildResult) else 0
+    just_read = built.counts.get("source_bytes_read", 0) if isinstance(built, BuildResult) else 0
     return size > 0 and (not just_read or size <= max(BATCH_BYTES, just_read))
 
 

@@ -19,11 +19,12 @@ from cx_pipeline.catalog.tables import (
     raw_table,
     with_projection,
 )
+from cx_pipeline.catalog.views import create_view
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.exports.export import Export
 from cx_pipeline.exports.table import connected_export, folders_table
 from cx_pipeline.hours import Hour, HourRange, partition_of
-from cx_pipeline.lake.read import read_table
+from cx_pipeline.lake.read import read_table, select
 from cx_pipeline.lake.table import Table
 from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import EVENTS, RAW, RunContext
@@ -92,6 +93,10 @@ def catalog_ddl(
         else:
             yield ddl.create_table(table, database)
             yield from ddl.add_partitions(table, database, entry.folders())
+    for name in (EVENTS, *(child.name for child in context.settings.child_tables)):
+        if snapshot := context.lake.table(name).open():
+            columns, resolver = [*snapshot.schema, *snapshot.partitions], select(snapshot.table, HourRange()).resolver
+            yield create_view(context.settings.catalog.table_prefix + name, database, columns, resolver)
 
 
 def _entries(context: RunContext, hours: HourRange, teams: Collection[str]) -> Iterator[_Entry]:

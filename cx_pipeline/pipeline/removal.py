@@ -45,8 +45,9 @@ def purge_hours(context: RunContext, marks: dict[Period, int]) -> None:
         snapshot = held.table.snapshot
         periods = {hour if "hr" in snapshot.partitions else hour.hours[0].day for hour in marks}
         held.remove(context, [one for one in snapshot.periods if one in periods and _is_behind(context, held, one)])
+        drop_empty_columns(held.table, context.settings)
         purge(held.table, {period: held.table.snapshot.mark(PURGE, period) for period in periods})
-    drop_empty_columns(context)
+    drop_empty_columns(context.events, context.settings)
     purge(context.events, marks)
 
 
@@ -62,8 +63,8 @@ def remove_expired(context: RunContext) -> Counter[str]:
             removed[table.name] = len(periods)
             _log.info("%s: removed what has expired, up to %s.", table.name, periods[-1])
         if marks := {one: mark for one, mark in marked_periods(table.snapshot).items() if is_expired(one, retention)}:
+            drop_empty_columns(table, context.settings)
             if table is context.events:
-                drop_empty_columns(context)
                 clear_failures(table, [hour for hour in failed_hours(table) if is_expired(hour, retention)])
             purge(table, marks, are_gone=True)
     return removed

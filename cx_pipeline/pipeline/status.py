@@ -93,6 +93,8 @@ class LakeStatus:
             return HourStatus(hour, listing, State.STALE, "another tool has changed its rows")
         if version == NO_VERSION:
             return HourStatus(hour, listing, State.MISSING, "never built")
+        if snapshot and history_of(self.context).unpacks_otherwise(hour):
+            return HourStatus(hour, listing, State.STALE, "parse or key_values has changed")
         return HourStatus(hour, listing, State.STALE, "its source files changed")
 
     def of_hour(self, hour: Hour, files: Sequence[StoredFile]) -> HourStatus:
@@ -118,8 +120,10 @@ class LakeStatus:
         for table in self.downstream:
             if table.daily == isinstance(period, Day) and not table.is_final(period):
                 upstream, own = self.tables[table.upstream].open(), self.tables[table.name].open()
-                if table.upstream in stale or (
-                    table.is_stale(own, upstream, period) if upstream else own and own.version(period)
+                if (
+                    table.upstream in stale
+                    or (table.is_stale(own, upstream, period) if upstream else own and own.version(period))
+                    or (own and own.has_fields and history_of(self.context, table.name).pending(period))
                 ):
                     stale.append(table.name)
         return stale
@@ -174,16 +178,23 @@ class LakeStatus:
         """True when all that a stale period needs is staged, and waits for other periods."""
         if self.awaits_purge(period):
             return False
-        for key, reason in self.files_to_rewrite(period).items():
-            if reason != COLUMNS or history_of(self.context).staged_name(key) not in self._staged(EVENTS):
-                return False
+        if self.files_to_rewrite(period) and not self._is_rewrite_staged(EVENTS, period):
+            return False
         stale = self.stale_tables(period)
         for table in self.downstream:
             if table.name in stale and table.upstream not in stale:
                 own, upstream = self.tables[table.name].open(), self.tables[table.upstream].snapshot
-                if not own or table.staged_name(own, upstream, period) not in self._staged(table.name):
+                if own and own.has_fields and not table.is_stale(own, upstream, period):
+                    if not self._is_rewrite_staged(table.name, period):
+                        return False
+                elif not own or table.staged_name(own, upstream, period) not in self._staged(table.name):
                     return False
         return True
+
+    def _is_rewrite_staged(self, table: str, period: Period) -> bool:
+        history = history_of(self.context, table)
+        pending = history.pending(period).items()
+        return all(reason == COLUMNS and history.staged_name(key) in self._staged(table) for key, reason in pending)
 
     def _staged(self, table: str) -> set[str]:
         return self._staging.setdefault(table, Staging(self.tables[table])).names

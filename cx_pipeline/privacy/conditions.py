@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import polars as pl
 
 from cx_pipeline.errors import SettingsError
@@ -10,12 +9,13 @@ from cx_pipeline.fields.columns import FieldColumns
 from cx_pipeline.fields.dialect.filters import compile_filter, evaluate
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.fields.kinds import Field
+from cx_pipeline.fields.named import NamedColumns
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.flatten.cells import Flags, up_to
 from cx_pipeline.flatten.layout import Layout
 from cx_pipeline.flatten.pieces import Piece
 from cx_pipeline.flatten.row_groups import Part
-from cx_pipeline.settings.privacy import Rule
+from cx_pipeline.settings.rules import Rule
 
 _SCHEMA = pl.Schema(FIXED_COLUMNS | dict.fromkeys(("team_id", "dt", "hr"), pl.String()))
 
@@ -23,11 +23,15 @@ _SCHEMA = pl.Schema(FIXED_COLUMNS | dict.fromkeys(("team_id", "dt", "hr"), pl.St
 class Conditions:
     """The fields that they name are laid out as if all were in `overflow`."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
+    def __init__(self, rules: Sequence[Rule], named: NamedColumns) -> None:
         self._filters = {
-            rule: compile_filter(rule.text, _SCHEMA, Resolver(FieldColumns()), rule.label) for rule in rules
+            rule: compile_filter(rule.text, _SCHEMA, Resolver(FieldColumns(), named=named), rule.label)
+            for rule in rules
         }
         self._paths = {path for compiled in self._filters.values() for path in compiled.paths}
+        self._paths |= {
+            path for one in self._filters.values() for name in one.named_columns for path in named[name].paths
+        }
         for rule, compiled in self._filters.items():
             if compiled.field_columns:
                 raise SettingsError(
@@ -36,11 +40,10 @@ class Conditions:
                 )
 
     def met(self, piece: Piece, partitions: Mapping[str, str]) -> dict[Rule, Flags]:
-        named = []
-        for cells in piece.cells:
-            is_other = [":" in key and Field.from_key(key).path not in self._paths for key in cells.keys.to_pylist()]
-            named.append(cells.without(np.array(is_other, np.bool).take(cells.fields)))
-        rows = Layout((), FieldColumns()).rows([Part(piece.numbers, named, up_to(len(piece)))])
+        named = [
+            cells.only(lambda key: ":" not in key or Field.from_key(key).path in self._paths) for cells in piece.cells
+        ]
+        rows = Layout((), FieldColumns(), FIXED_COLUMNS).rows([Part(piece.numbers, named, up_to(len(piece)))])
         rows = rows.with_columns(pl.lit(value).alias(name) for name, value in partitions.items())
         tests = {rule.id: (compiled.sql, pl.Boolean()) for rule, compiled in self._filters.items()}
         results = (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from cx_pipeline.settings.privacy import Rule
+from cx_pipeline.settings.rules import Rule
 
 
 class Mask(NamedTuple):
@@ -117,7 +117,7 @@ def _changed_where(is_wanted: pl.Series, texts: pl.Series, change: Callable[[str
 
 
 BUILT_IN = {
-    "secret": Mask("|".join([*_SECRETS, _URL_PASSWORD, rf'{_SECRET_KEY}\\*"\s*:']), _secrets),
+    "secret": Mask("|".join([*_SECRETS, _URL_PASSWORD, rf'{_SECRET_KEY}\\*"\s*[:,]']), _secrets),
     "email": Mask(r"@|%40|%2540|\\u0040", _emails),
     "card": Mask(_CARD_HINT, _cards),
     "ip": Mask(rf"[0-9]\.[0-9]+\.[0-9]+\.[0-9]|{_IPV6_HINT}", _ips),

@@ -24,6 +24,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _WITHOUT_VALUE = ("true", "false", "null")
+_WRAPPERS = ("stringValue", "intValue")  # OpenTelemetry's
 _MOST_LAYERS = 8  # of JSON inside a string
 
 
@@ -83,18 +84,25 @@ class Nested:
     def _read_json(self, text: str, at: int, state: State, key: str, parts: list[_Part], layers: int) -> int:
         """Returns where it ends, or where the text stops being JSON."""
         outer = [(state, key)] if text[at] == "," else []  # its start was cut off
+        pair_name = None
         while token := _TOKEN.match(text, at):
             at = token.end()
             if token["colon"] and outer:
-                key = json_unescaped(token["string"])
-                state = self.patterns.step(outer[-1][0], key)
+                name = json_unescaped(token["string"])
+                state, key = self.patterns.step(outer[-1][0], name), name
+                if pair_name and name.lower() == "value":  # it stands for a member of that name
+                    state, key = state | self.patterns.step(outer[-1][0], pair_name), pair_name
+                elif name in _WRAPPERS:
+                    key = outer[-1][1]
+                pair_name = None
                 if (rule := self.patterns.first_match(state)) is not None and rule < self.drops:
                     self.matched.add(rule)
                     at = _skip_member(text, at, parts)
                 else:
-                    parts += _Quoted(f'"{token["string"]}"', key, [self._leaf(key, "")]), token["colon"]
+                    parts += _Quoted(f'"{token["string"]}"', name, [self._leaf(name, "")]), token["colon"]
             elif token["string"] is not None or (token["word"] and token["word"] not in _WITHOUT_VALUE):
-                parts.append(self._value(token, state, key, layers))
+                parts.append(value := self._value(token, state, key, layers))
+                pair_name = value.decoded if key.lower() in ("key", "name") else None
             else:
                 parts.append(token[0])
                 if token["open"]:

@@ -16,7 +16,7 @@ from cx_pipeline.flatten.pieces import path_of_key
 from cx_pipeline.privacy.hashing import HASH, hashed
 from cx_pipeline.privacy.masks import mask_of, names_a_secret
 from cx_pipeline.privacy.nested import JSON_START, Nested
-from cx_pipeline.settings.privacy import Rule
+from cx_pipeline.settings.rules import Rule
 
 Touched = dict[Rule, Flags]
 """For each rule, which rows it has changed."""

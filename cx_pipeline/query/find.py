@@ -15,10 +15,10 @@ from cx_pipeline.fields.fixed_columns import ENVELOPE_PATHS, FIXED_COLUMNS
 from cx_pipeline.fields.rebuild import rebuild_json
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import team_of
+from cx_pipeline.lake.engine import connect, interruptible
 from cx_pipeline.lake.read import Selection, all_row_groups
 from cx_pipeline.plain_text import sql_string
 from cx_pipeline.query.answer import Answer
-from cx_pipeline.query.engine import connect, interruptible
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.token_match import Token
 from cx_pipeline.run_context import EVENTS

@@ -32,4 +32,8 @@ def scan(
         raise LakeError(f"The lake at {settings.lake} has no table {table!r}.{did_you_mean(table, names)}")
     for notice in removed_table_notices(settings, {table}.intersection(names)):
         _log.warning(notice)
-    return select(lake.table(table), hours, teams).rows
+    selection = select(lake.table(table), hours, teams)
+    named = selection.resolver.named
+    return selection.rows_with(
+        name for name in named if name in settings.columns or selection.resolver.present_paths(name)
+    )

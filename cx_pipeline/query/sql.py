@@ -13,10 +13,10 @@ import duckdb
 from cx_pipeline.errors import UsageError
 from cx_pipeline.fields.dialect.tree import with_keys_as_text
 from cx_pipeline.fields.fixed_columns import ENVELOPE
+from cx_pipeline.lake.engine import connect, interruptible
 from cx_pipeline.lake.errors import explained_engine_errors, with_retries
 from cx_pipeline.plain_text import sql_string
 from cx_pipeline.query.answer import Answer
-from cx_pipeline.query.engine import connect, interruptible
 from cx_pipeline.query.field_paths import LakeQueries
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.views import Views
@@ -55,7 +55,7 @@ def _answer(connection: duckdb.DuckDBPyConnection, scope: Scope, sql: str, scrat
     if not (statements := connection.extract_statements(with_keys_as_text(sql))):
         raise UsageError('The query is empty. Try "SHOW TABLES", or "DESCRIBE events".')
     connection.execute(_JSON_EXTRACT_SCALAR)
-    views = Views(connection, scope)
+    views = Views(connection, scope, sql)
     if _LISTS_TABLES.search(sql):
         views.create_lake_tables()
     queries = LakeQueries(scope, views, partial(_run, connection, views))
@@ -75,7 +75,7 @@ def _answer(connection: duckdb.DuckDBPyConnection, scope: Scope, sql: str, scrat
 
 
 def _path_advice(error: duckdb.BinderException) -> list[str]:
-    advice = "A field path needs `events` in FROM, or a subquery that selects * or that path from it."
+    advice = "A field path needs `events` or a child table in FROM, or a subquery that selects * or that path from it."
     return [advice] if _NO_SUCH_ROOT.search(str(error)) else []
 
 

@@ -1,6 +1,7 @@
 """The lake's tables and the archive as DuckDB views over just the files in scope."""
 
 import glob
+import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ import pyarrow as pa
 from cx_pipeline.archive.listing import COLUMNS
 from cx_pipeline.errors import LakeError, did_you_mean
 from cx_pipeline.events.ledger import Listing
-from cx_pipeline.fields.dialect.values import shown_column
+from cx_pipeline.fields.dialect.values import named_value, shown_column
 from cx_pipeline.hours import have_plain_teams, partition_of, team_of
 from cx_pipeline.lake.read import Selection, select
 from cx_pipeline.lake.table import HOURLY, Snapshot
@@ -29,7 +30,8 @@ _EVENTS_FILES = "cx_events_files()"
 
 
 class Views:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, scope: Scope) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, scope: Scope, sql: str) -> None:
+        self._asked_for = {*scope.settings.columns, *re.findall(r"\w+", sql.lower())}
         self._connection = connection
         self._scope = scope
         self._created: set[str] = set()
@@ -89,6 +91,11 @@ class Views:
         # The resolver's view, in SQL, so that DuckDB can skip columns and row groups by itself.
         shown = {column: sql_identifier(column) for column in [*snapshot.schema, *snapshot.partitions]}
         shown |= {column: shown_column(selection.resolver, column)[1] for column, _ in selection.resolver.columns}
+        shown |= {
+            column: named_value(selection.resolver, column).read(named.kind)
+            for column, named in selection.resolver.named.items()
+            if column in self._asked_for or selection.resolver.present_paths(column)
+        }
         columns = ", ".join(f"{values} AS {sql_identifier(column)}" for column, values in shown.items())
         if name != EVENTS:
             return f"SELECT {columns} FROM {self._lake_files(snapshot, selection.files)}"

@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from cx_pipeline.fields.paths import normalise_path
+from cx_pipeline.settings.aggregates import is_column_name
 from cx_pipeline.settings.section import Location, Section, check_table_name
 
 RAW_DATA = "raw_data"
@@ -14,7 +15,7 @@ RAW_DATA = "raw_data"
 class ClassifierSettings(Section, frozen=True, kw_only=True):
     name: str
     field: str
-    """A field path, or `raw_data`."""
+    """A field path, a named column, or `raw_data`."""
     filter: str | None = None
     """An SQL condition over `events`."""
     patterns: tuple[str, ...] = ()
@@ -34,5 +35,5 @@ class ClassifierSettings(Section, frozen=True, kw_only=True):
             force_setattr(self, "pattern", None)
         # TOML's multi-line strings end with a line break that no one means as part of the pattern.
         force_setattr(self, "patterns", tuple(pattern.strip("\r\n") for pattern in self.patterns))
-        if self.field != RAW_DATA:
+        if not is_column_name(self.field):
             force_setattr(self, "field", normalise_path(self.field))

@@ -16,6 +16,7 @@ _BUILT_IN_CHECKS = {
     "severity_by_application": ("totals_equal_events",),
     "volume_by_subsystem": ("totals_equal_events",),
 }
+TAKEN_NAMES = {*_RESERVED, *(f"{table}_{check}" for table, checks in _BUILT_IN_CHECKS.items() for check in checks)}
 
 
 def check_hourly_name(name: str, own_checks: Mapping[str, Collection[str]]) -> None:

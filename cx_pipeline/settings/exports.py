@@ -49,6 +49,7 @@ class ExportSettings(Section, frozen=True, kw_only=True):
     parquet_schema: str | None = None
     parquet_schema_file: Location | None = None
     hive_compatible: bool = False
+    numbers_from_text: bool = False
     unscaled_decimals: bool = False
     """Mozilla's reading: 12345 in DECIMAL(5,2) is 123.45."""
 

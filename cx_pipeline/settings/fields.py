@@ -1,14 +1,16 @@
-"""`[fields]`: which fields get columns in `events`."""
+"""`[fields]`: which texts and lists are unpacked, and which fields get columns."""
 
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec.structs import force_setattr
 
-from cx_pipeline.fields.paths import is_within, normalise_path
+from cx_pipeline.fields.paths import is_within, normalise_path, parse_pattern
+from cx_pipeline.settings.rules import Rule
 from cx_pipeline.settings.section import Section
 
 MOST_COLUMNS = 20_000
+KEY_VALUES = "key_values"
 
 Kind = Literal[
     "string", "long", "double", "boolean", "list<string>", "list<long>", "list<double>", "list<boolean>", "json"
@@ -20,11 +22,20 @@ class FieldSettings(Section, frozen=True, kw_only=True):
     types: dict[str, Kind] = {}
     maps: tuple[str, ...] = ()
     promote: tuple[str, ...] = ()
+    parse: dict[str, Literal["json", "logfmt"]] = {}
+    key_values: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for rule in self.rules:
+            parse_pattern(rule.text)
         force_setattr(self, "types", {normalise_path(path): kind for path, kind in self.types.items()})
         force_setattr(self, "maps", tuple(map(normalise_path, self.maps)))
         force_setattr(self, "promote", tuple(map(normalise_path, self.promote)))
+
+    @property
+    def rules(self) -> list[Rule]:
+        actions = [*self.parse.items(), *((path, KEY_VALUES) for path in self.key_values)]
+        return [Rule(action, path, path) for path, action in actions]
 
     def is_promoted(self, path: str) -> bool:
         return any(is_within(path, promoted) for promoted in self.promote)

@@ -30,14 +30,10 @@ _loaders: dict[str, Callable[[], Settings]] = {}
 """By digest. Settings are plain values, so where they came from is kept beside them."""
 
 
-def load_settings(
+def read_settings(
     path: PathLike | None = None, *, source: PathLike | None = None, lake: PathLike | None = None
 ) -> Settings:
-    """Read `path`, else `CX_CONFIG`, else `cx_pipeline.toml` in the working folder.
-
-    `CX_SOURCE` and `CX_LAKE` override the file, and the arguments override those. With nothing set anywhere, the
-    result is the demo's settings.
-    """
+    """For `pipeline.loading.load_settings`, which says where from."""
     given = {"source": source or os.environ.get("CX_SOURCE"), "lake": lake or os.environ.get("CX_LAKE")}
     try:
         overrides = {key: str(Location.resolve(os.fspath(text), Path.cwd())) for key, text in given.items() if text}
@@ -50,7 +46,7 @@ def load_settings(
     else:
         settings = _convert(overrides, Path.cwd(), "") if overrides else demo_settings(Path(DEMO_FOLDER))
     # The file is named, so that losing it is an error and not a change to the demo's settings.
-    _loaders[settings.digest()] = partial(load_settings, file.absolute() if has_file else None, **overrides)
+    _loaders[settings.digest()] = partial(read_settings, file.absolute() if has_file else None, **overrides)
     return settings
 
 

@@ -1,21 +1,34 @@
 """The top level of the settings file."""
 
+import re
 from collections import Counter
 from datetime import date
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from cx_pipeline.fields.named import BUILT_IN, NamedColumns
 from cx_pipeline.hours import Day
-from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSettings
+from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSettings, is_column_name
 from cx_pipeline.settings.catalog import CatalogSettings
-from cx_pipeline.settings.classifiers import ClassifierSettings
+from cx_pipeline.settings.child_tables import ChildTableSettings
+from cx_pipeline.settings.classifiers import RAW_DATA, ClassifierSettings
+from cx_pipeline.settings.columns import ColumnSettings, check_free_name
 from cx_pipeline.settings.crawls import CrawlSettings
 from cx_pipeline.settings.dagster_names import check_crawl_name, check_hourly_name
 from cx_pipeline.settings.exports import ExportSettings
 from cx_pipeline.settings.fields import FieldSettings
 from cx_pipeline.settings.privacy import PrivacySettings
-from cx_pipeline.settings.section import Duration, Location, Retention, S3Connection, Section, check_table_name
+from cx_pipeline.settings.rules import Rule
+from cx_pipeline.settings.section import (
+    Duration,
+    Location,
+    Retention,
+    S3Connection,
+    Section,
+    check_table_name,
+    digest_of,
+)
 
 BUILT_IN_TABLES = (
     "raw",
@@ -62,6 +75,8 @@ class Settings(Section, frozen=True, kw_only=True):
 
     fields: FieldSettings = FieldSettings()
     privacy: PrivacySettings = PrivacySettings()
+    child_tables: tuple[ChildTableSettings, ...] = ()
+    columns: dict[str, ColumnSettings] = {}
     classifiers: tuple[ClassifierSettings, ...] = ()
     aggregates: tuple[AggregateSettings, ...] = ()
     error_patterns: ErrorPatternSettings = ErrorPatternSettings()
@@ -74,8 +89,15 @@ class Settings(Section, frozen=True, kw_only=True):
             raise ValueError('max_silence cannot be zero. To allow any silence, give a long one, such as "520w"')
         for name in self.exports:
             check_table_name(name)
-        named = [section.name for sections in (self.classifiers, self.aggregates, self.crawls) for section in sections]
-        names = Counter([*BUILT_IN_TABLES, *named, *self.exports])
+        for name in self.columns:
+            check_free_name(name)
+        for own in self.classifiers:
+            if is_column_name(own.field) and own.field not in (RAW_DATA, *self.named_columns):
+                raise ValueError(
+                    f"The classifier {own.name} reads {own.field}, which is no field path or named column. "
+                    f"A path starts with data, labels or metadata, as in data.{own.field}"
+                )
+        names = Counter([*BUILT_IN_TABLES, *self._own_tables, *(crawl.name for crawl in self.crawls), *self.exports])
         if repeated := [name for name, uses in names.items() if uses > 1]:
             raise ValueError(f"two tables are named {repeated[0]!r}. Rename one")
         self._check_dagster_names()
@@ -97,6 +119,7 @@ class Settings(Section, frozen=True, kw_only=True):
             name: ["reject_rate"] for name in exports
         }
         checks |= {own.name: ["fields_found"] for own in self.aggregates}
+        checks |= {own.name: [] for own in self.child_tables}
         for name in checks:
             check_hourly_name(name, checks)
         crawls = [crawl.name for crawl in self.crawls]
@@ -105,8 +128,30 @@ class Settings(Section, frozen=True, kw_only=True):
 
     def lacks_table(self, name: str) -> bool:
         """True when runs with these settings do not build that table of the lake."""
-        own = (section.name for sections in (self.classifiers, self.aggregates) for section in sections)
-        return name not in (*BUILT_IN_TABLES, *own)
+        return name not in (*BUILT_IN_TABLES, *self._own_tables)
+
+    @property
+    def _own_tables(self) -> list[str]:
+        return [own.name for sections in (self.child_tables, self.classifiers, self.aggregates) for own in sections]
+
+    @property
+    def named_columns(self) -> NamedColumns:
+        return {**BUILT_IN, **{name: own.column for name, own in self.columns.items()}}
+
+    def definitions_used(self, *texts: object) -> str:
+        """Of the named columns that those settings may name. It belongs in their digest."""
+        words = set(re.findall(r"(?<![\w.])\w+", " ".join(map(str, texts)).lower()))
+        used = {name: column for name, column in self.named_columns.items() if name in words}
+        return f"-{digest_of(used)}" if used else ""
+
+    @property
+    def rules(self) -> list[Rule]:
+        """All that change events, in the order in which they are applied."""
+        privacy = (
+            rule._replace(context=self.definitions_used(rule.text)) if rule.action == "drop_events" else rule
+            for rule in self.privacy.rules
+        )
+        return [*self.fields.rules, *privacy]
 
     @property
     def first_day(self) -> Day:

@@ -1,11 +1,10 @@
 """`[privacy]`: what must not reach the lake."""
 
-import hashlib
 import re
-from typing import NamedTuple
 
 from cx_pipeline.errors import did_you_mean
 from cx_pipeline.fields.paths import parse_pattern
+from cx_pipeline.settings.rules import Rule
 from cx_pipeline.settings.section import Section
 
 MASKS = ("secret", "email", "card", "ip")
@@ -31,23 +30,6 @@ class OwnMask(Section, frozen=True, kw_only=True):
             raise ValueError(f"the pattern of the mask {self.name} cannot be used: {cause}") from None
         if matches_nothing:
             raise ValueError(f"the pattern of the mask {self.name} matches empty text. Write + where it has * or ?")
-
-
-class Rule(NamedTuple):
-    action: str
-    text: str
-    """A path, a condition, a mask's pattern, or a built-in mask's name."""
-    name: str
-    """For reports. A condition may hold the very value that must go, so it is only numbered."""
-
-    @property
-    def id(self) -> str:
-        """What the lake records of it."""
-        return hashlib.sha256(f"{self.action} {self.text}".encode()).hexdigest()[:6]
-
-    @property
-    def label(self) -> str:
-        return f"{self.action} {self.name}"
 
 
 class PrivacySettings(Section, frozen=True, kw_only=True):

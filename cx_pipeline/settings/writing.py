@@ -1,5 +1,6 @@
 """Writes a first settings file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
@@ -10,8 +11,10 @@ from cx_pipeline.settings.section import Location, S3Connection
 _EXAMPLES = {"profile": "logs", "endpoint_url": "https://s3.example.com", "region": "eu-west-1"}
 
 
-def settings_text(settings: Settings, folder: Path) -> str:
-    """Commented TOML for a file in `folder`."""
+def settings_text(
+    settings: Settings, folder: Path, fields: Sequence[str] = (), sections: Sequence[list[str]] = ()
+) -> str:
+    """Commented TOML for a file in `folder`, with more lines for `[fields]`, and more sections."""
 
     def place(location: Location | None) -> str:
         path = Path(location or "")
@@ -20,6 +23,8 @@ def settings_text(settings: Settings, folder: Path) -> str:
     return Template(Path(__file__).with_name("template.toml").read_text(encoding="utf-8")).substitute(
         source=place(settings.source),
         lake=place(settings.lake),
+        fields="".join(f"{line}\n" for line in fields),
+        sections="".join(f"\n{line}" for lines in sections for line in (*lines, "")),
         start=settings.first_day,
         hours_per_run=settings.hours_per_run,
         source_s3=_connection(settings.source_s3),

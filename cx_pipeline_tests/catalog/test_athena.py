@@ -11,6 +11,7 @@ from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.section import S3Connection
 from cx_pipeline.storage import open_store
 from cx_pipeline_tests.catalog.sites import NEXT_HOUR, order, shop_site
+from cx_pipeline_tests.derived.test_maintained_sql import SPELLINGS
 from cx_pipeline_tests.support.archives import HOUR, event
 from cx_pipeline_tests.support.servers import moto_server
 from cx_pipeline_tests.support.trino import trino
@@ -84,3 +85,14 @@ def test_crawled_tables_are_queried(query, bucket, cli):
     assert query("SELECT * FROM hive.crawled.prices ORDER BY 1") == [["jam", None, "2026"], ["tea", 1.5, "2026"]]
     clicks = "SELECT userid, http.user_agent, tags, day FROM hive.crawled.clicks ORDER BY 1"
     assert query(clicks) == [[1, "curl", None, "1"], [2, None, ["a"], "2"]]
+
+
+def test_the_view_gives_the_named_columns(query, bucket, cli):
+    site = shop_site(bucket, "named")
+    site.put("more", [event(payload, "spelt") for payload in SPELLINGS])
+    assert cli("run", "--from", HOUR, "--to", HOUR).code == 0
+    view = (
+        cli("catalog", "ddl").out.partition('"events_named" AS ')[2].partition(";")[0].replace("FROM ", "FROM delta.")
+    )
+    names = f"SELECT message, trace_id, http_status, pod FROM ({view}) WHERE applicationname = 'spelt'"
+    assert query(names) == [["m", "t", 503, "p"]] * len(SPELLINGS)

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from cx_pipeline.defs import build_definitions
-from cx_pipeline.settings.loading import load_settings
+from cx_pipeline.pipeline.loading import load_settings
 from cx_pipeline_tests.support.archives import event, numbered
 from cx_pipeline_tests.support.runs import materializations
 
@@ -51,11 +51,14 @@ def test_the_graph():
         "field_usage": ["events"],
         "daily_summary": ["severity_by_application"],
         "orders": ["events"],
+        "order_items": ["events"],
+        "requests_5m": ["events"],
+        "items_sold": ["order_items"],
     }
     assert all(spec.description and spec.kinds and spec.group_name != "default" for spec in specs)
     automation = [*definitions.sensors, *definitions.schedules]
     assert {item.name: item.default_status.value for item in automation} == dict.fromkeys(
-        ["new_partitions", "late_files", "changed_days", "hourly"], "RUNNING"
+        ["new_partitions", "late_files", "changed_days", "hourly", "retention"], "RUNNING"
     )
 
 

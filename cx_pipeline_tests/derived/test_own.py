@@ -90,7 +90,7 @@ def test_an_aggregate_over_a_classifier(site):
         ("measures = { a = 'summ(x)' }", "Did you mean 'sum'"),
         ("measures = { a = 'sum' }", "names nothing to measure"),
         ("measures = { a = 'quantile(x, 95)' }", "fraction from 0 to 1"),
-        ("measures = { a = 'sum(x) / 2' }", "is not a measure"),
+        ("measures = { a = 'x / 2' }", "is not a measure"),
         ("measures = {}", "measures is empty"),
         ("measures = { dt = 'count' }", "two columns are named 'dt'"),
         ("measures = { a = 'avg(severity)' }", "cannot take the avg of severity"),

@@ -47,7 +47,7 @@ def test_the_three_documents_become_columns_that_other_readers_see(site):
         "team_id": "007", "dt": "2026-03-28", "hr": "08",
     }  # fmt: skip
     path = site.lake.url_of("events")
-    assert site.read(start=HOUR, end=HOUR).to_dicts() == [expected]
+    assert site.read(start=HOUR, end=HOUR).to_dicts() == [expected | {"message": line}]
     assert pl.scan_delta(path).filter(hr="08").collect().to_dicts() == [expected]
     frame = DeltaTable(path).to_pandas(engine="datafusion").sort_values("hr")
     assert (frame["hr"].tolist(), frame["data__host"].iloc[0]) == (["08", "09"], "ip-10-1-11-144")

@@ -12,7 +12,7 @@ from cx_pipeline.exports import hourly
 from cx_pipeline.exports.draft import draft_schema
 from cx_pipeline.exports.export import Export
 from cx_pipeline.hours import parse_hour
-from cx_pipeline.settings.loading import load_settings
+from cx_pipeline.pipeline.loading import load_settings
 from cx_pipeline.storage.local import LocalStore
 from cx_pipeline_tests.exports.helpers import BY_KEY, NUMBERED, export_of, numbers_in, rejects_of, rows_by_partition
 

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from deltalake import DeltaTable
 
+from cx_pipeline.fields.named import BUILT_IN
 from cx_pipeline_tests.events.test_recovery import KILLED_BUILD, RACER, race
 from cx_pipeline_tests.formats.write_lake import BUILT_AT, HOURS, SETTINGS, rows_of
 from cx_pipeline_tests.support.archives import event, numbered
@@ -44,7 +45,9 @@ def originals_of(row):
 
 def same_events(site, stored):
     """Plain columns may have gained copies, and numbers another column. Every original must be as it was."""
-    now, then = (sorted(rows, key=identity) for rows in (rows_of(site.read()), stored["events"]))
+    now, then = (
+        sorted(rows, key=identity) for rows in (rows_of(site.read().drop(BUILT_IN, strict=False)), stored["events"])
+    )
     return [originals_of(row) for row in now if identity(row) in set(map(identity, then))] == list(
         map(originals_of, then)
     )

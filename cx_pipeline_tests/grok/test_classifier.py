@@ -103,7 +103,7 @@ def test_settings(tmp_path):
     [
         ("field = 'raw_data'", "either pattern"),
         ("field = 'raw_data'\npattern = 'a'\npatterns = ['b']", "either pattern"),
-        ("field = 'message'\npattern = 'a'", "not a field path"),
+        ("field = 'mesage'\npattern = 'a'", "no field path"),
         ("field = 'raw_data'\npattern = 'a'\nmin_match_rate = 90", "min_match_rate.*<= 1"),
     ],
 )

@@ -9,7 +9,7 @@ from cx_pipeline.exports.schema.codec import Codec
 from cx_pipeline.exports.schema.collections import List, Map, Repeated
 from cx_pipeline.exports.schema.fields import IfMissing, SchemaField
 from cx_pipeline.exports.schema.groups import ParquetGroup
-from cx_pipeline.exports.schema.scalars import ExactDecimal
+from cx_pipeline.exports.schema.scalars import AlsoFromText, ExactDecimal, Float, Integer
 from cx_pipeline.exports.schema.syntax import Declaration, SchemaError, parse_declarations
 from cx_pipeline.fields.names import hive_name
 
@@ -26,7 +26,15 @@ _MAP_FORM = (
 class Schema:
     """A message schema. Raises SchemaError with the line and column of what is wrong."""
 
-    def __init__(self, text: str, *, hive_compatible: bool = False, decimal: DecimalLeaf = ExactDecimal) -> None:
+    def __init__(
+        self,
+        text: str,
+        *,
+        hive_compatible: bool = False,
+        decimal: DecimalLeaf = ExactDecimal,
+        numbers_from_text: bool = False,
+    ) -> None:
+        self._numbers_from_text = numbers_from_text
         self._hive_compatible = hive_compatible
         self._decimal = decimal
         self.leaves = 0
@@ -74,7 +82,8 @@ class Schema:
             physical = str(declaration.type)
             leaf = _located(declaration.annotation, lambda name: annotated_leaf(physical, name, self._decimal))
         self.has_exact_decimals |= isinstance(leaf, ExactDecimal)
-        return leaf
+        is_number = isinstance(leaf, Integer | Float | ExactDecimal)
+        return AlsoFromText(leaf) if self._numbers_from_text and is_number else leaf
 
     def _group(self, group: Declaration, parents: tuple[Declaration, ...]) -> Codec:
         if group.annotation is None or group.annotation == "TUPLE":

@@ -1,4 +1,4 @@
-"""The leaves of a schema. None of them converts between text, numbers and booleans."""
+"""The leaves of a schema. Unless told to, none converts between text, numbers and booleans."""
 
 import math
 import re
@@ -12,10 +12,11 @@ import pyarrow as pa
 from msgspec import Meta
 
 from cx_pipeline.exports.schema.codec import Codec, RecordError, encode_json, flat_array, is_number, shown, wrong_type
-from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE
+from cx_pipeline.fields.kinds import EXACT_IN_DOUBLE, NUMBER_TEXT
 
 _LARGEST_LONG = 2**63 - 1
 _DEEPEST_JSON = 64
+_LONGEST_NUMBER = 400
 _DIGITS_IN_DOUBLE = 15
 _WIDE = Context(prec=80)  # the default rounds to 28 digits, and a column has up to 38
 _FLOATS = {16: ("e", 11, pa.float16()), 32: ("f", 24, pa.float32()), 64: ("d", 53, pa.float64())}
@@ -141,6 +142,22 @@ class Float(Codec):
 
     def to_arrow(self, values: list[Any]) -> pa.Array:
         return flat_array(values, pl.Float64).cast(self.arrow_type)
+
+
+class AlsoFromText(Codec):
+    """A column of numbers that takes text too, if that is a plain JSON number."""
+
+    def __init__(self, numbers: Codec) -> None:
+        self._numbers = numbers
+        self.wire, self.arrow_type, self.blank = numbers.wire, numbers.arrow_type, numbers.blank
+
+    def conform(self, value: Any) -> Any:
+        if isinstance(value, str) and len(value) <= _LONGEST_NUMBER and re.fullmatch(NUMBER_TEXT, value):
+            value = Decimal(value) if "." in value else int(value)
+        return self._numbers.conform(value)
+
+    def to_arrow(self, values: list[Any]) -> pa.Array:
+        return self._numbers.to_arrow(values)
 
 
 class Text(Codec):

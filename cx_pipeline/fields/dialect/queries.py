@@ -23,11 +23,11 @@ class Queries(Expressions):
     def __init__(self, describe: Describe) -> None:
         super().__init__()
         self._describe = describe
-        self.field_columns: set[str] = set()
-        """Those that the statements name, whether `events` has them or not."""
+        self.field_columns: set[tuple[str, frozenset[str]]] = set()
+        """Those that the statements name, whether they exist or not, each with the tables that it may be of."""
 
     @abstractmethod
-    def path_value(self, path: str, table: str) -> Value: ...
+    def path_value(self, use: PathUse) -> Value: ...
 
     def statement(self, sql: str) -> str:
         """The statement itself when it needs no change, so that DuckDB's errors quote what was typed."""
@@ -74,15 +74,15 @@ class Queries(Expressions):
             if names and is_field_column(names[-1]):
                 source = scope.source_of(names)
                 # A column of another table, or an alias, may have such a name too.
-                if source.has_fields if source else any(s.has_fields for s in scope.sources):
-                    self.field_columns.add(names[-1])
+                sources = [source] if source else scope.sources
+                self.field_columns |= {(names[-1], one.origins) for one in sources if one.has_fields}
             return None
         if use.column_type:
             column = ".".join(map(sql_identifier, filter(None, (use.table, use.path))))
             kind = _KINDS.get(use.column_type)
             value = Value(((kind, column),), kind) if kind else Value((("string", f"{column}::VARCHAR"),))
         else:
-            value = self.path_value(use.path, use.table)
+            value = self.path_value(use)
         value = value.inside(use.steps) if use.steps else value
         return value.as_one_place() if use in scope.grouped else value
 
@@ -151,9 +151,9 @@ class Queries(Expressions):
         new = tree.map_children(table, partial(self.rewrite, scope=scope))
         name = table.get("table_name", "")
         is_stored = name and all(cte["key"].lower() != name.lower() for cte in scope.ctes)
-        source = Source(
-            table.get("alias") or name, name.lower() if is_stored else None, partial(scope.columns_of, None, new)
-        )
+        origins = frozenset(tree.tables_in_from(table, scope.ctes))
+        describe = partial(scope.columns_of, None, new)
+        source = Source(table.get("alias") or name, name.lower() if is_stored else None, describe, origins)
         return new, replace(scope, sources=(*scope.sources, source), from_table=scope.from_table or new)
 
 

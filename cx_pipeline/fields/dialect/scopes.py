@@ -22,6 +22,8 @@ class Source:
     table: str | None
     """Its name, unless the query itself defines it."""
     describe: Callable[[], dict[str, str] | None]
+    origins: frozenset[str] = frozenset()
+    """The stored tables that its rows come from."""
 
     @cached_property
     def columns(self) -> dict[str, str]:
@@ -40,6 +42,7 @@ class PathUse:
     """From the first array index on."""
     column_type: str | None = None
     """Set when a subquery has selected the path, and so made it a column of that name."""
+    origins: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ class Scope:
             if len(with_fields) > 1:
                 raise UsageError(f"{path} could be of several tables. Name one: {with_fields[0].alias}.{path}")
             if with_fields:
-                return PathUse(with_fields[0].alias, path, rest)
+                return PathUse(with_fields[0].alias, path, rest, origins=with_fields[0].origins)
             for source in sources:
                 if dtype := source.columns.get(path.lower()):
                     return PathUse(source.alias, path, rest, dtype)

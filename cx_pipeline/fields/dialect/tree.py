@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -117,6 +117,21 @@ def walk(part: Any) -> Iterator[Node]:
     if isinstance(part, dict | list):
         for child in part.values() if isinstance(part, dict) else part:
             yield from walk(child)
+
+
+def tables_in_from(part: Any, ctes: Sequence[Node]) -> set[str]:
+    """The stored tables that rows come from, through any subqueries and WITH."""
+    if isinstance(part, list):
+        return {table for child in part for table in tables_in_from(child, ctes)}
+    if not isinstance(part, dict) or "class" in part:
+        return set()
+    if part.get("type") == "BASE_TABLE":
+        name = part["table_name"].lower()
+        own = [n for n, cte in enumerate(ctes) if cte["key"].lower() == name]
+        return tables_in_from(ctes[own[-1]]["value"], ctes[: own[-1]]) if own else {name}
+    skipped = "right" if part.get("join_type") in ("SEMI", "ANTI") else None
+    children = [child for key, child in part.items() if key not in ("cte_map", skipped)]
+    return tables_in_from(children, [*ctes, *part.get("cte_map", {}).get("map", ())])
 
 
 def is_query(node: Node) -> bool:

@@ -36,6 +36,7 @@ class Value:
     kind: str = "string"
     """What it is read as where nothing tells."""
     path: str | None = None
+    table: str = ""
 
     def read(self, kind: str) -> str:
         readings = [sql for held, place in self.places if (sql := convert(place, held, kind))]
@@ -71,6 +72,16 @@ def path_value(resolver: Resolver, path: str, table: str = "", *, stored: bool =
     if name := _ENVELOPE_COLUMNS.get(path.lower()):
         places.append(("time" if name == "timestamp" else "string", prefix + sql_identifier(name)))
     return Value(tuple(places), path=path)
+
+
+def named_value(resolver: Resolver, name: str) -> Value:
+    """Over the stored columns."""
+    kind, places = resolver.named[name].kind, list[tuple[str, str]]()
+    for path, spills in resolver.present_paths(name):
+        places += [
+            (held, sql) for held, sql in path_value(resolver, path).places if spills or not sql.startswith("overflow[")
+        ]
+    return Value(((kind, Value(tuple(places)).read(kind)),), kind)
 
 
 def is_envelope_path(path: str) -> bool:

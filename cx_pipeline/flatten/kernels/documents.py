@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cx_pipeline.flatten.kernels.arrays import CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACE, OPEN_BRACKET
 from cx_pipeline.flatten.kernels.blocks import byte, copy_bytes, kernel, prefetch
 from cx_pipeline.flatten.kernels.interface import (
     BOOLEAN,
@@ -26,7 +27,6 @@ from cx_pipeline.flatten.kernels.keys import COLON, NO_NODE, ROOT, Tree, field_n
 from cx_pipeline.flatten.kernels.scalars import BACKSLASH, INVALID, QUOTE, SPACE, copy_scalar, skip_space
 from cx_pipeline.flatten.kernels.values import Output, add_cell, text_end
 
-_OPEN_BRACE, _CLOSE_BRACE, _OPEN_BRACKET, _CLOSE_BRACKET, _COMMA = b"{}[],"
 _DOCUMENTS_AHEAD, _CACHE_LINE = 4, 64
 
 
@@ -68,13 +68,15 @@ def shred(
 
 @kernel
 def _shred_document(text: Bytes, start: int, end: int, tree: Tree, out: Output, first_cell: int) -> int:
-    """A text that is no strict JSON object is one string, at the root. Of a repeated key, the last wins."""
+    """A text that is no strict JSON object is one string, at the root. Of a repeated key, the last wins,
+    unless repeats are refused.
+    """
     totals = tree.totals[0]
     first_value = totals.values
     while True:
         totals.repeats, totals.values = 0, first_value
         at, cells = _shred_object(text, skip_space(text, start), tree, out, first_cell)
-        if at == INVALID or skip_space(text, at) != end:
+        if at == INVALID or skip_space(text, at) != end or (totals.repeats and totals.refuses_repeats):
             totals.values = first_value
             to = copy_bytes(text, start, end, out.texts, text_end(out))
             return add_cell(out, first_cell, field_number(tree, ROOT, STRING), to)
@@ -87,21 +89,21 @@ def _shred_document(text: Bytes, start: int, end: int, tree: Tree, out: Output, 
 @kernel
 def _shred_object(text: Bytes, at: int, tree: Tree, out: Output, cells: int) -> tuple[int, int]:
     """Returns the position behind the object, and the number of cells."""
-    if byte(text, at) != _OPEN_BRACE:
+    if byte(text, at) != OPEN_BRACE:
         return INVALID, cells
     tree.nodes[ROOT].object_at = at
     at, parent, previous, depth = at + 1, ROOT, NO_NODE, 1
     while depth > 0:
         at = skip_space(text, at)
-        if byte(text, at) == _CLOSE_BRACE:
+        if byte(text, at) == CLOSE_BRACE:
             at, parent, previous, depth = at + 1, tree.nodes[np.uint64(parent)].parent, parent, depth - 1
             continue
         if previous != NO_NODE:
-            if byte(text, at) != _COMMA:
+            if byte(text, at) != COMMA:
                 return INVALID, cells
             at = skip_space(text, at + 1)
         at, previous = read_key(text, at, tree, parent, previous)
-        if at != INVALID and byte(text, at) == _OPEN_BRACE:
+        if at != INVALID and byte(text, at) == OPEN_BRACE:
             tree.nodes[np.uint64(previous)].object_at = at
             at, parent, previous, depth = at + 1, previous, NO_NODE, depth + 1
         elif at != INVALID:
@@ -115,7 +117,7 @@ def _shred_object(text: Bytes, at: int, tree: Tree, out: Output, cells: int) -> 
 def _shred_value(text: Bytes, at: int, tree: Tree, node: int, depth: int, out: Output, cells: int) -> tuple[int, int]:
     """Any value but an object."""
     to = text_end(out)
-    if byte(text, at) == _OPEN_BRACKET:
+    if byte(text, at) == OPEN_BRACKET:
         at, to, kind = _copy_array(text, at, tree, node, MAX_DEPTH - depth, out.texts, to)
     else:
         at, to, kind = copy_scalar(text, at, out.texts, to, False)
@@ -127,22 +129,22 @@ def _shred_value(text: Bytes, at: int, tree: Tree, node: int, depth: int, out: O
 @kernel
 def _copy_array(text: Bytes, at: int, tree: Tree, parent: int, room: int, out: Bytes, to: int) -> tuple[int, int, int]:
     """Like `copy_scalar`, for an array of at most `room` levels. It is written as JSON with no spaces."""
-    out[to] = _OPEN_BRACKET
+    out[to] = OPEN_BRACKET
     at, to, previous, is_first, depth = at + 1, to + 1, NO_NODE, True, 1
     objects = 0  # a bit for each open level, the innermost lowest: 1 for an object and 0 for an array
     kinds = 0  # a bit for each kind of value met
     while at != INVALID and 0 < depth <= room:
         at = skip_space(text, at)
-        if byte(text, at) == (_CLOSE_BRACE if objects & 1 else _CLOSE_BRACKET):
+        if byte(text, at) == (CLOSE_BRACE if objects & 1 else CLOSE_BRACKET):
             out[np.uint64(to)] = byte(text, at)
             at, to, is_first, depth, objects = at + 1, to + 1, False, depth - 1, objects >> 1
             if objects & 1:
                 parent, previous = tree.nodes[np.uint64(parent)].parent, parent
             continue
         if not is_first:
-            if byte(text, at) != _COMMA:
+            if byte(text, at) != COMMA:
                 break
-            out[np.uint64(to)] = _COMMA
+            out[np.uint64(to)] = COMMA
             at, to = skip_space(text, at + 1), to + 1
         node = parent
         if objects & 1:
@@ -151,11 +153,11 @@ def _copy_array(text: Bytes, at: int, tree: Tree, parent: int, room: int, out: B
                 break
             to, previous = _write_key(tree, node, out, to), node
         first = byte(text, at)
-        is_first = first in (_OPEN_BRACE, _OPEN_BRACKET)
+        is_first = first in (OPEN_BRACE, OPEN_BRACKET)
         if is_first:
             out[np.uint64(to)], tree.nodes[np.uint64(node)].object_at = first, at
             at, to, parent, previous, kind = at + 1, to + 1, node, NO_NODE, JSON
-            depth, objects = depth + 1, objects << 1 | (first == _OPEN_BRACE)
+            depth, objects = depth + 1, objects << 1 | (first == OPEN_BRACE)
         else:
             at, to, kind = copy_scalar(text, at, out, to, True)
         kinds |= 1 << kind
@@ -193,8 +195,8 @@ def _blank_member(text: Bytes, at: int) -> None:
         at += 1
         if in_string:
             in_string, is_escaped = is_escaped or character != QUOTE, not is_escaped and character == BACKSLASH
-        elif character == _COMMA and depth == 0:
+        elif character == COMMA and depth == 0:
             return
         else:
             in_string = character == QUOTE
-            depth += (character in (_OPEN_BRACE, _OPEN_BRACKET)) - (character in (_CLOSE_BRACE, _CLOSE_BRACKET))
+            depth += (character in (OPEN_BRACE, OPEN_BRACKET)) - (character in (CLOSE_BRACE, CLOSE_BRACKET))

@@ -33,7 +33,9 @@ NODE = np.dtype(
 )
 """One key at one place in the documents. Node 0 is the root."""
 
-TOTALS = np.dtype([(name, np.int32) for name in ("nodes", "key_bytes", "fields", "repeats", "values")])
+TOTALS = np.dtype(
+    [(name, np.int32) for name in ("nodes", "key_bytes", "fields", "repeats", "values", "refuses_repeats")]
+)
 
 RECENT_VALUES = 1 << 15
 
@@ -48,6 +50,8 @@ _U8, _I32, _U64 = map(np.dtype, (np.uint8, np.int32, np.uint64))
 _CELLS = _I32, _I32, _I32, _I32, _U8
 SIGNATURES: dict[str, tuple[np.dtype[Any] | type[int], ...]] = {
     "documents.shred": (_U8, _I32, _I32, NODE, _U8, _I32, _I32, _I32, TOTALS, int, _I32, *_CELLS),
+    "arrays.split": (_I32, _U8, _I32, _I32, _U8),
+    "arrays.as_objects": (_I32, _U8, _I32, _U8),
     "columns.count": (_I32, *_CELLS, _I32, _I32, USAGE),
     "columns.take": (_I32, *_CELLS, _I32, *_CELLS),
     "columns.scatter": (_I32, *_CELLS, _I32, int, _I32, int, _U64, _U8, _I32),

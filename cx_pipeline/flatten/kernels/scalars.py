@@ -23,7 +23,7 @@ INVALID = -1
 
 QUOTE, BACKSLASH, SPACE = b'"\\ '
 _TAB, _NEWLINE, _RETURN, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _A, _E, _F, _U = b"\t\n\r+-.09aefu"
-_LOWER_CASE = 0x20
+LOWER_CASE = 0x20
 _TRUE, _FALSE, _NULL = (np.uint64(int.from_bytes(name, "little")) for name in (b"true", b"false", b"null"))
 _FOUR_BYTES, _FIVE_BYTES = np.uint64(2**32 - 1), np.uint64(2**40 - 1)
 
@@ -108,8 +108,8 @@ def _read_code_unit(text: Bytes, at: int) -> int:
         digit = byte(text, position)
         if _is_digit(digit):
             unit = unit * 16 + digit - _ZERO
-        elif _A <= digit | _LOWER_CASE <= _F:
-            unit = unit * 16 + (digit | _LOWER_CASE) - _A + 10
+        elif _A <= digit | LOWER_CASE <= _F:
+            unit = unit * 16 + (digit | LOWER_CASE) - _A + 10
         else:
             return INVALID
     return unit
@@ -162,7 +162,7 @@ def _read_number(text: Bytes, at: int) -> tuple[int, int]:
     if byte(text, end) == _POINT:
         end = _skip_digits(text, end + 1)
     digits_end, exponent = end, 0
-    if end != INVALID and byte(text, end) | _LOWER_CASE == _E:
+    if end != INVALID and byte(text, end) | LOWER_CASE == _E:
         end, exponent = _read_exponent(text, end + 1)
     if end == whole_end:
         return end if end - at <= MAX_DIGITS else INVALID, _integer_kind(text, start, end, start > at)
