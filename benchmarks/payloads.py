@@ -16,10 +16,11 @@ _RUNS, _RECORDS = 5, 20
 _EVENTS = f"import sys, cx_pipeline as cx; cx.flatten_hour(cx.load_settings(sys.argv[1]), {HOUR!r})"
 _CHILD = f"""
 import sys, cx_pipeline as cx
-from cx_pipeline.hours import parse_hour
-from cx_pipeline.derived.child_tables import child_table
-from cx_pipeline.pipeline.build import build_periods
-from cx_pipeline.run_context import RunContext
+with cx.collector_paused():  # as the public names are imported
+    from cx_pipeline.derived.child_tables import child_table
+    from cx_pipeline.hours import parse_hour
+    from cx_pipeline.pipeline.build import build_periods
+    from cx_pipeline.run_context import RunContext
 settings = cx.load_settings(sys.argv[1])
 table = child_table(settings.child_tables[0], settings)
 for _, outcomes in build_periods(RunContext(settings), [table], [parse_hour({HOUR!r})], False):

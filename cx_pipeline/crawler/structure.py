@@ -11,7 +11,7 @@ import pyarrow as pa
 from cx_pipeline.fields.id_keys import object_above_id
 from cx_pipeline.fields.kinds import Field
 from cx_pipeline.fields.paths import format_path, parse_path
-from cx_pipeline.flatten.cells import Cells, as_arrow, as_indices, ints
+from cx_pipeline.flatten.cells import Cells, as_arrow, as_indices, ints, padded
 from cx_pipeline.flatten.decoder import decode, elements
 from cx_pipeline.flatten.pieces import path_of_key
 from cx_pipeline.flatten.unpacking import decoded
@@ -58,7 +58,7 @@ class Structure:
 
     def _add_array(self, each: str, arrays: pa.StringArray, keep: set[str], level: int) -> None:
         """An array whose elements have little but one further array, as OpenTelemetry's do, is looked through."""
-        cells = decode([elements(arrays)[0]], "data")
+        cells = decode([elements(padded([arrays]))[0]], "data")
         inner = max(self._survey(cells, level), key=lambda pair: pair[1].nbytes, default=None)
         members = {format_path(parse_path(path_of_key(key))[:2]) for key in cells.keys.to_pylist()} - {"data"}
         if inner and inner[0] in members and len(members) <= _MOST_IN_A_WRAPPER and level < _MOST_LEVELS:

@@ -1,6 +1,6 @@
 """A child table: one row for each element of an array, flattened as `events` is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -25,6 +25,7 @@ from cx_pipeline.settings.model import Settings
 from cx_pipeline.settings.section import digest_of
 
 _COLUMNS = FIXED_COLUMNS | {POSITION: pl.Int64()}
+_BATCH_BYTES = 14 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,10 +58,22 @@ class ChildTable(GrowingTable):
 
         files = TeamRows(rows.snapshot, list(filter(may_have_any, rows.files)), rows.source_files)
         groups = files.row_groups({*FIXED_COLUMNS, *arrays, *kept} - {"raw_data"})
-        return EventsWriter(writer, context.settings.fields).write(groups, piece_of)
+        return EventsWriter(writer, context.settings.fields).write(_joined(groups), piece_of)
 
     def merge(self, context: RunContext, writer: FileWriter, keys: list[str]) -> None:
         EventsWriter(writer, context.settings.fields).rewrite(keys)
+
+
+def _joined(groups: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Row groups are too small to spread the cost of each call."""
+    waiting, size = [], 0.0
+    for group in groups:
+        waiting.append(group)
+        if (size := size + group.estimated_size()) >= _BATCH_BYTES:
+            yield pl.concat(waiting, how="diagonal")
+            waiting, size = [], 0
+    if waiting:
+        yield pl.concat(waiting, how="diagonal")
 
 
 def child_table(own: ChildTableSettings, settings: Settings) -> ChildTable:

@@ -42,7 +42,8 @@ class Cells:
     @classmethod
     def of_frame(cls, cells: pl.DataFrame, rows: int) -> Self:
         """The reverse of `to_frame`, for cells in any order."""
-        keys, texts = as_arrow(cells["key"]).dictionary_encode(), padded([as_arrow(cells["text"])])
+        keys = as_arrow(cells["key"]).dictionary_encode()
+        texts = as_arrow(pl.concat([cells["text"], pl.Series(_PADDING)]))[:-1]  # as `padded`, with one copy less
         order = np.argsort(its_rows := cells[ROW].to_numpy(), kind="stable")
         starts = np.searchsorted(its_rows[order], np.arange(rows + 1, dtype=its_rows.dtype))
         return cls(keys.dictionary, numbers(keys.indices), texts, ints(order), ints(starts), up_to(rows))

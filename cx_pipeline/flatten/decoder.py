@@ -61,10 +61,15 @@ def decode(
 
 
 def elements(arrays: pa.StringArray) -> tuple[pa.StringArray, Ints]:
-    """Takes arrays as the decoder writes them. Returns each element's JSON, and how many each array has."""
-    offsets, text = _joined([arrays])
-    counts, (_, new_offsets, out) = np.empty(len(arrays), np.int32), room_for_values(len(text), len(text))
-    return kept_texts(call("arrays.split", offsets, text, counts, new_offsets, out), new_offsets, out), counts
+    """Each element's JSON, valid until this thread's next call, and how many each array has.
+
+    The arrays must be as the decoder writes them, and `padded`.
+    """
+    (offsets, text), counts = buffers_of(arrays), np.empty(len(arrays), np.int32)
+    size = int(offsets[-1] - offsets[0])
+    starts, out = scratch.take("element starts", size + 1, np.int32), scratch.take("elements", size + PADDING, np.uint8)
+    count = call("arrays.split", offsets, text, counts, starts, out)
+    return pa.Array.from_buffers(pa.string(), count, [None, pa.py_buffer(starts), pa.py_buffer(out)]), counts
 
 
 def as_objects(arrays: pa.StringArray) -> pa.StringArray:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from cx_pipeline.fields.kinds import Field
 from cx_pipeline.fields.paths import is_within
-from cx_pipeline.flatten.cells import Cells, as_indices, buffers_of, ints, runs, up_to
+from cx_pipeline.flatten.cells import Cells, as_indices, buffers_of, ints, padded, runs, up_to
 from cx_pipeline.flatten.decoder import decode, elements
 from cx_pipeline.flatten.kernels.interface import Ints
 from cx_pipeline.flatten.pieces import POSITION, Piece, as_batch, with_raw_data
@@ -54,7 +54,10 @@ def _arrays(cells: Cells, path: str) -> tuple[pa.StringArray, Ints]:
 
     arrays = cells.only(is_array)
     rows = ints(np.flatnonzero(arrays.counts()))
-    return arrays.texts.take(as_indices(arrays.cells[arrays.starts[arrays.documents[rows]]])), rows
+    values = arrays.cells[arrays.starts[arrays.documents[rows]]]
+    if len(values) and (np.diff(values) == 1).all():  # as is usual, and then nothing is copied
+        return arrays.texts.slice(values[0], len(values)), rows
+    return padded([arrays.texts.take(as_indices(values))]), rows
 
 
 def _kept(cells: Cells, paths: Sequence[str]) -> Cells:

@@ -6,6 +6,7 @@ import random
 import pyarrow as pa
 import pytest
 
+from cx_pipeline.flatten.cells import padded
 from cx_pipeline.flatten.decoder import as_objects, elements
 from cx_pipeline_tests.flatten import fuzz
 from cx_pipeline_tests.support.archives import event
@@ -102,7 +103,7 @@ def test_the_kernels_for_arrays_stay_within_any_text():
     ]
     texts = pa.array([*texts, good])
     assert json.loads(as_objects(texts)[-1].as_py())["a"] == 5
-    assert elements(texts)[1][-1] == 2
+    assert elements(padded([texts]))[1][-1] == 2
 
 
 def test_a_changed_setting_rewrites_history_and_rules_see_the_members(site, ask):
