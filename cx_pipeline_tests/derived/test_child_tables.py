@@ -124,3 +124,22 @@ def test_init_and_run_alone_give_columns(site, cli, ask):
 
 def attributes(holder):
     return {pair["key"]: pair["value"].get("stringValue") for pair in holder.get("attributes", ())}
+
+
+def test_privacy_rules_reach_the_table_once_also_when_added_later(site, monkeypatch):
+    monkeypatch.setenv("CX_HASH_KEY", "a key")
+    record = {
+        "user": "ann",
+        "password": "p",
+        "note": "to ann@example.com",
+        "log": json.dumps({"password": "p", "n": 1}),
+    }
+    site.put("a", [event({"user": "ann", "Records": [record]})])
+    rules = "[privacy]\ndrop = ['data.**.password']\nhash = ['data.**.user']\nmask = ['email']\n"
+    for settings in "", rules:
+        site.configure(f"{CALLS}[fields.parse]\n'data.log' = 'json'\n{settings}")
+        site.build()
+    [row] = site.read("calls").to_dicts()
+    assert row["data__user"] == site.read()["data__user"].item() != "ann"
+    assert (row.get("data__password"), row.get("data__log__password"), row["data__log__n"]) == (None, None, 1)
+    assert "ann@" not in row["data__note"]

@@ -132,8 +132,9 @@ def test_a_mistake_is_reported_when_the_settings_load(site, keys, cause):
 def test_an_export_takes_numbers_that_came_as_text_if_told_to(site, setting, wanted):
     site.configure(
         f"[exports.out]\ndestination = '{site.root}/out'\njson_objects = ['Payload']\nnumbers_from_text = {setting}\n"
-        "parquet_schema = 'message m { required int64 n; }'\ns3_path_dimensions = [{ name = 'app', source = 'Type' }]"
+        "parquet_schema = 'message m { required group log { required int64 n; } }'\n"
+        "s3_path_dimensions = [{ name = 'app', source = 'Type' }]\n[fields.parse]\n'data.log' = 'json'"
     )
-    site.put("a", [event({"n": n}) for n in ("5", 7, "007", "1.5")])
+    site.put("a", [event({"log": json.dumps({"n": n})}) for n in ("5", 7, "007", "1.5")])
     site.build()
-    assert sorted(n for (n,) in duckdb.sql(f"SELECT n FROM '{site.root}/out/**/*.parquet'").fetchall()) == wanted
+    assert sorted(n for (n,) in duckdb.sql(f"SELECT log.n FROM '{site.root}/out/**/*.parquet'").fetchall()) == wanted
