@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from cx_pipeline.derived.fields_check import fields_check
 from cx_pipeline.derived.growing import GrowingTable
 from cx_pipeline.derived.rows import TeamRows
 from cx_pipeline.derived.table import Inputs
@@ -83,6 +84,7 @@ def child_table(own: ChildTableSettings, settings: Settings) -> ChildTable:
         description=f"One row for each element of `{own.each}` in the hour, with the element's values as its fields.",
         group="child_tables",
         digest=digest_of([own, *(rule.id for rule in settings.rules if rule.action != "drop_events")]),
+        checks=[fields_check(f"child table {own.name}", None, [array])],
         has_fields=True,
         reads_column_names=False,
         lineage={

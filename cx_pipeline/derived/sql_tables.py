@@ -54,8 +54,13 @@ class SqlTable(DerivedTable):
                     f"CREATE VIEW {sql_identifier(self.upstream)} AS FROM {source};"
                     f"SET allowed_directories = [{sql_string(str(scratch))}]; SET enable_external_access = false"
                 )
-                for batch in connection.sql(query.text).to_arrow_reader(_BATCH_ROWS):
-                    yield pl.DataFrame(batch).cast(query.schema)
+                try:
+                    for batch in connection.sql(query.text).to_arrow_reader(_BATCH_ROWS):
+                        yield pl.DataFrame(batch).cast(query.schema)
+                except (duckdb.DataError, duckdb.InvalidInputException) as error:
+                    raise SettingsError(
+                        f"{_refusal(self.name, error)} TRY_CAST and TRY(…) give null instead."
+                    ) from None
 
         return lazy_frames(frames, query.schema)
 

@@ -118,8 +118,7 @@ class Settings(Section, frozen=True, kw_only=True):
         checks = {own.name: ["match_rate", "fields_found"] for own in self.classifiers} | {
             name: ["reject_rate"] for name in exports
         }
-        checks |= {own.name: ["fields_found"] for own in self.aggregates}
-        checks |= {own.name: [] for own in self.child_tables}
+        checks |= {own.name: ["fields_found"] for sections in (self.aggregates, self.child_tables) for own in sections}
         for name in checks:
             check_hourly_name(name, checks)
         crawls = [crawl.name for crawl in self.crawls]

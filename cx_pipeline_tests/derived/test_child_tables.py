@@ -64,6 +64,12 @@ def test_an_array_in_overflow_is_found(site):
     assert len(site.read("calls")) == 2
 
 
+def test_a_mistyped_array_is_named(site, cli):
+    site.configure(CALLS.replace("Records", "Recods"))
+    site.put("a", [event({"Records": [{"n": 1}]})])
+    assert "The nearest is data.Records" in cli("run").err
+
+
 def test_an_erasure_reaches_the_table(site, cli):
     site.configure(CALLS)
     site.put("a", [event({"Records": [{"user": user}]}, logid=str(n)) for n, user in enumerate(["ann", "bob"])])

@@ -138,3 +138,10 @@ def test_an_export_takes_numbers_that_came_as_text_if_told_to(site, setting, wan
     site.put("a", [event({"log": json.dumps({"n": n})}) for n in ("5", 7, "007", "1.5")])
     site.build()
     assert sorted(n for (n,) in duckdb.sql(f"SELECT log.n FROM '{site.root}/out/**/*.parquet'").fetchall()) == wanted
+
+
+def test_an_event_that_fails_a_query_names_the_aggregate_and_the_way_out(site):
+    site.configure("[[aggregates]]\nname = 'mine'\nsql = 'SELECT applicationname::INT AS n FROM events'")
+    site.put("a", [event({})])
+    with pytest.raises(cx.CxError, match=r"aggregate mine.*'shop'.*TRY_CAST"):
+        site.build()
