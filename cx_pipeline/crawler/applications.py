@@ -109,7 +109,8 @@ class _ApplicationSample:
                 self._lines[application][key if key == RAW_DATA else Field.from_key(key).path] += texts
 
     def _note_sensitive(self, values: pl.DataFrame) -> None:
-        values = values.filter(~pl.col("key").str.contains("^(boolean:|timestamp$|source_file$)")).drop(ROW).unique()
+        is_harmless = pl.col("key").str.contains(f"^(boolean:|{EMPTY_LIST}:|timestamp$|source_file$)")
+        values = values.filter(~is_harmless).drop(ROW).unique()
         paths = {key: path_of_key(key) for key in values["key"].unique()}
         keys = values["key"].replace_strict(
             {key: parse_path(path)[-1] for key, path in paths.items()}, return_dtype=pl.String

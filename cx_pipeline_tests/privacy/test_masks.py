@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 
 from cx_pipeline.privacy.masks import BUILT_IN, displayed
+from cx_pipeline_tests.support.archives import event
 
 JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2lnbmF0dXJl"
 
@@ -71,3 +72,8 @@ def test_a_key_says_what_its_value_is():
 
 def test_display_keeps_addresses():
     assert displayed("ann@example.com password=x 4111111111111111") == "ann@example.com password=[secret] [card]"
+
+
+def test_crawl_finds_no_secret_in_an_empty_list(site, cli):
+    site.put("a", [event({"Authorization": [], "password": "hunter2"})])
+    assert "The mask secret finds something in data.password." in cli("crawl", site.source.url).out
