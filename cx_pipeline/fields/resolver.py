@@ -55,6 +55,10 @@ class Resolver:
             if spills or self.columns.of_path(path) or path.lower() in _ENVELOPE_COLUMNS
         ]
 
+    def shown_names(self, asked_for: Collection[str]) -> list[str]:
+        """The named columns that a reader sees: those asked for, and any that may have a value."""
+        return [name for name in self.named if name in asked_for or self.present_paths(name)]
+
     def named_column(self, name: str) -> pl.Expr:
         """Over the frame that `view` gives."""
         wanted, readings = self.named[name].kind, list[pl.Expr | None]()

@@ -50,7 +50,8 @@ class Cells:
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each cell of each row: `row`, `key` and `text`."""
-        cells, counts = runs(self.starts[self.documents], self.counts()), self.counts()
+        counts = self.counts()
+        cells = runs(self.starts[self.documents], counts)
         return self.frame_of(self.cells[cells], np.repeat(up_to(len(counts)), counts))
 
     def frame_of(self, values: Ints, rows: Ints) -> pl.DataFrame:

@@ -40,7 +40,8 @@ class LakeQueries(Queries):
     def notices(self) -> list[str]:
         """For a query that has run, so a name that is no column was an alias."""
         columns = self._named_columns()
-        return [line for name, table in self._tables.items() for line in table.notices(columns[name], self.measured)]
+        names = dict.fromkeys([*self._tables, *columns])
+        return [line for name in names for line in self._table(name).notices(columns[name], self.measured)]
 
     def advice(self) -> list[str]:
         """For a query that DuckDB has refused."""
@@ -62,21 +63,19 @@ class LakeQueries(Queries):
         columns = defaultdict(set)
         for column, origins in self.field_columns:
             for name in self._with_fields(origins):
-                columns[self._table(name).name].add(column)
+                columns[name].add(column)
         return columns
 
     def _with_fields(self, origins: frozenset[str]) -> list[str]:
         """A table that a statement has made may hold rows of any that was read."""
-        read = sorted(
-            name for name in self._scope.tables_read if "overflow" in self._views.selection(name).snapshot.schema
-        )
+        read = sorted(name for name in self._scope.tables_read if self._views.selection(name).snapshot.has_fields)
         return [name for name in read if name in origins] or read or [EVENTS]
 
     def _table(self, name: str) -> "_TableFields":
         if name not in self._tables:
             scope, usage = self._scope, self._scope.context.lake.table(FIELD_USAGE)
             rows = select(usage, scope.hours, scope.teams).rows if name == EVENTS and usage.open() else None
-            self._tables[name] = _TableFields(name, FieldsInRange(self._views.selection(name), rows))
+            self._tables[name] = _TableFields(FieldsInRange(self._views.selection(name), rows))
         return self._tables[name]
 
     def _columns_of(self, query: tree.Node) -> dict[str, str] | None:
@@ -94,8 +93,8 @@ class LakeQueries(Queries):
 class _TableFields:
     """Of `events` or a child table."""
 
-    def __init__(self, name: str, fields: FieldsInRange) -> None:
-        self.name, self.fields = name, fields
+    def __init__(self, fields: FieldsInRange) -> None:
+        self.fields = fields
         self._kinds: dict[str, str] = {}
         self._ordered_kinds: dict[str, str] = {}
         self._rounded: list[str] = []

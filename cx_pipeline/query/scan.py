@@ -33,7 +33,4 @@ def scan(
     for notice in removed_table_notices(settings, {table}.intersection(names)):
         _log.warning(notice)
     selection = select(lake.table(table), hours, teams)
-    named = selection.resolver.named
-    return selection.rows_with(
-        name for name in named if name in settings.columns or selection.resolver.present_paths(name)
-    )
+    return selection.rows_with(selection.resolver.shown_names(settings.columns))

@@ -92,9 +92,8 @@ class Views:
         shown = {column: sql_identifier(column) for column in [*snapshot.schema, *snapshot.partitions]}
         shown |= {column: shown_column(selection.resolver, column)[1] for column, _ in selection.resolver.columns}
         shown |= {
-            column: named_value(selection.resolver, column).read(named.kind)
-            for column, named in selection.resolver.named.items()
-            if column in self._asked_for or selection.resolver.present_paths(column)
+            column: named_value(selection.resolver, column).read(selection.resolver.named[column].kind)
+            for column in selection.resolver.shown_names(self._asked_for)
         }
         columns = ", ".join(f"{values} AS {sql_identifier(column)}" for column, values in shown.items())
         if name != EVENTS:
