@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,5 +24,6 @@ def collector_paused() -> Iterator[None]:
 
 def quick_process() -> None:
     """For our own processes only, never a user's: fewer collections, and none at exit."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin, and nothing here uses them
     gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)

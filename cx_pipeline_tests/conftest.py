@@ -10,7 +10,7 @@ import boto3
 import hypothesis
 import pytest
 
-from cx_pipeline.cli.app import main
+from cx_pipeline.cli.app import run_command
 from cx_pipeline_tests.support.archives import Site
 from cx_pipeline_tests.support.environment import isolate
 from cx_pipeline_tests.support.proxy import s3_proxy
@@ -110,7 +110,7 @@ def cli(monkeypatch, capfd):
         monkeypatch.setattr(sys, "argv", ["cx-pipeline", *map(str, arguments)])
         capfd.readouterr()
         with pytest.raises(SystemExit) as stop:
-            main()
+            run_command()
         return Outcome(stop.value.code or 0, *capfd.readouterr())
 
     return run

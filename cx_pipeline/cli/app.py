@@ -1,8 +1,10 @@
 """The list of commands, and the one place where an error becomes a message and an exit code."""
 
+import atexit
 import io
+import os
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import typer
 
@@ -35,7 +37,25 @@ app.command()(partition.partition)
 
 
 def main() -> None:
+    """Python takes up to 50 ms to free each object at exit, so the process ends once the exit handlers have run."""
+    code: list[int] = []
+    atexit.register(_leave, code)  # the libraries register theirs later, so those run first
     quick_process()
+    try:
+        run_command()
+    except SystemExit as stop:
+        code.append(int(stop.code or 0))
+        raise
+
+
+def _leave(code: list[int]) -> None:
+    with suppress(OSError, IndexError):  # Python's own exit deals with a closed pipe, and with a crash
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code[0])
+
+
+def run_command() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # What `partition` has read from a stream cannot be read again, so on a signal it finishes its files.

@@ -1,5 +1,6 @@
 """`cx-pipeline sql`."""
 
+from threading import Thread
 from typing import Annotated
 
 import typer
@@ -18,6 +19,9 @@ def sql(
     output_format: FormatOption = Format.TABLE,
 ) -> None:
     """Query the lake's tables, and the archive itself as `raw`, in UTC."""
+    from cx_pipeline.fields.dialect import tree
+
+    Thread(target=tree.cursor).start()  # DuckDB starts on another core, while this one imports the rest
     from cx_pipeline.query.sql import run_sql
 
     with reporting_gaps(settings, hours, teams) as check, run_sql(check.scope, query) as answer:

@@ -55,6 +55,8 @@ class FieldsInRange:
     def _in_overflow_like(self, name: str) -> list[tuple[str, str]]:
         """The paths there, with their kinds, that have the letters and digits of a path or a column's name."""
         letters = "".join(letter for letter in name.lower() if letter.isascii() and letter.isalnum())
+        if not self.events.may_overflow:
+            return []
         if letters not in self._found:
             is_like = pl.col("path").str.to_lowercase().str.replace_all("[^a-z0-9]", "") == letters
             self._found[letters] = sorted(self._overflow.filter(is_like).unique().collect(engine="streaming").rows())

@@ -19,6 +19,7 @@ from urllib.parse import unquote
 
 import deltalake
 import msgspec
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -34,6 +35,8 @@ TAG = "cx_pipeline"
 CHECKPOINT_INTERVAL = 10
 
 _NEWEST_WRITER = 4  # later ones ask more of a commit than its files, such as row ids
+# Given a Python string, PyArrow imports pandas where that is installed, which takes longer than a small query.
+_TAG_SCALAR = pl.Series([TAG]).to_arrow().cast(pa.string())[0]
 _LAST_CHECKPOINT = "_last_checkpoint"
 _NAME = re.compile(r"(?P<number>\d{20})\.(?:json|checkpoint(?:\.\d{10}\.(?P<parts>\d{10}))?\.parquet)")
 _BLANK = b'{"commitInfo":{"operation":"PURGED"}}\n'
@@ -120,7 +123,7 @@ class _LogFile:
         # A year has tens of thousands of files, so theirs are converted by column.
         added = rows("add.path", "add.size", "add.tags", "add.stats")
         paths, sizes, all_tags = (pc.struct_field(added, name) for name in ("path", "size", "tags"))
-        tags = pc.map_lookup(all_tags, TAG, "first")
+        tags = pc.map_lookup(all_tags, _TAG_SCALAR, "first")
         stats = pc.struct_field(added, "stats") if "stats" in added.type.names else pa.nulls(len(added))
         files = zip(*(column.to_pylist() for column in (paths, sizes, tags, stats)), strict=True)
         removed = rows("remove.path", "remove.deletionTimestamp").to_pylist()

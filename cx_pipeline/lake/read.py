@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from cx_pipeline.concurrency import map_ahead
 from cx_pipeline.errors import FileVanishedError, LakeError
-from cx_pipeline.fields.file_tags import held_columns, incomplete_paths, overflow_test
+from cx_pipeline.fields.file_tags import held_columns, incomplete_paths, overflow_test, read_tag
 from cx_pipeline.fields.resolver import Resolver
 from cx_pipeline.hours import HourRange, Period
 from cx_pipeline.lake.errors import explained_engine_errors, with_retries
@@ -47,6 +47,12 @@ class Selection:
         """Those that the files hold."""
         held = held_columns(self.snapshot.log.files[key].tag for key in self.files)
         return [name for name, column in self.snapshot.field_columns.all.items() if held >> column.id & 1]
+
+    @cached_property
+    def may_overflow(self) -> bool:
+        """False when the log shows that no file has anything in `overflow`."""
+        tags = map(read_tag, {self.snapshot.log.files[key].tag for key in self.files})
+        return any(tag is None or tag.overflow_hashes for tag in tags)
 
     @property
     def rows(self) -> pl.LazyFrame:

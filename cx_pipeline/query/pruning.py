@@ -19,12 +19,14 @@ from cx_pipeline.fields.dialect.tree import Node
 from cx_pipeline.hours import partition_of
 from cx_pipeline.lake.bounds import BOUNDED
 from cx_pipeline.lake.read import Selection
+from cx_pipeline.lake.table import HOURLY
 from cx_pipeline.plain_text import sql_string
 
 SCAN = "parquet_scan"
 """Another name for `read_parquet`. A plan names no tables, so this one tells the scans of `events` from the rest."""
 
 _WORTH_A_PLAN = re.compile("|".join(BOUNDED), re.IGNORECASE)  # DuckDB skips whole folders by itself
+_MAY_NARROW = re.compile(rf"\b({'|'.join([*BOUNDED, *HOURLY])})\b", re.IGNORECASE)
 # These would answer from footers, or add scans and joins that hide the conditions.
 _UNWANTED_OPTIMIZERS = "statistics_propagation,late_materialization,top_n,in_clause,common_subplan"
 _MAY_HOLD = {
@@ -49,7 +51,7 @@ class _Range(NamedTuple):
 
 def needed_files(selection: Selection, scans: list[tuple[str, ...]]) -> list[str]:
     """Those in which a row may meet all the conditions of any one scan."""
-    if not selection.files or not all(scans):
+    if not selection.files or not all(_MAY_NARROW.search(" ".join(conditions)) for conditions in scans):
         return selection.files
     folders = pl.DataFrame(map(partition_of, selection.files))
     bounds = selection.snapshot.bounds(selection.files).with_columns(
