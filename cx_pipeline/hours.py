@@ -11,7 +11,8 @@ from cx_pipeline.errors import UsageError
 
 ONE_HOUR = timedelta(hours=1)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_HOUR_OR_DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[Tt -](\d\d)(?::00){0,2}[Zz]?)?", re.ASCII)
+_HOUR_OR_DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[Tt -](\d\d)[Zz]?|-(\d\d):00)?", re.ASCII)
+_ISO_TIME = re.compile(r"(\d{4}-?\d\d-?\d\d[T ][\d:.,]+) ?(?:(?:UTC|GMT)?([-+][\d:]+)|Z|UTC|GMT)?(?: UTC)?", re.ASCII)
 _DURATION = re.compile(r"(\d{1,9})\s*([smhdw])", re.ASCII | re.IGNORECASE)
 _PLAIN_TEAM = re.compile(r"(?!null$)[a-z0-9][\w.-]*", re.ASCII | re.IGNORECASE)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -111,22 +112,30 @@ def is_expired(period: Period, retention: timedelta | None) -> bool:
 
 
 def parse_period(value: PeriodLike) -> Period:
+    """A time stands for its hour."""
+    parsed = _parse(value)
+    return Hour.containing(parsed) if isinstance(parsed, datetime) else parsed
+
+
+def _parse(value: PeriodLike) -> Period | datetime:
     if isinstance(value, Hour | Day):
         return value
     if isinstance(value, datetime):
         return Hour.containing(value)
     if isinstance(value, date):
         return Day(value)
-    problem = "Write a UTC hour as 2026-03-28T08, or a day as 2026-03-28."
-    if match := _HOUR_OR_DAY.fullmatch(str(value).strip()):
-        year, month, day, hour = (int(part or 0) for part in match.groups())
-        try:
-            start = datetime(year, month, day, hour, tzinfo=UTC)
-        except ValueError as error:
-            problem = f"Its {error}. {problem}"
-        else:
-            return Hour(start) if match[4] else Day(start.date())
-    raise UsageError(f"{value!r} is not an hour or a day. {problem}")
+    text = str(value).strip().strip("\"'")
+    problem = "Write a UTC hour as 2026-03-28T08, a day as 2026-03-28, or a time as 2026-03-28T08:30:00+02:00."
+    try:
+        if match := _HOUR_OR_DAY.fullmatch(text):
+            hour = match[4] or match[5]
+            start = datetime(int(match[1]), int(match[2]), int(match[3]), int(hour or 0), tzinfo=UTC)
+            return Hour(start) if hour else Day(start.date())
+        if match := _ISO_TIME.fullmatch(text.upper()):
+            return datetime.fromisoformat(match[1] + (match[2] or "Z")).astimezone(UTC)
+    except (ValueError, OverflowError) as error:
+        problem = f"Its {error}. {problem}" if "isoformat" not in str(error) else problem
+    raise UsageError(f"{value!r} is not an hour, a day or a time. {problem}")
 
 
 def parse_hour(value: PeriodLike) -> Hour:
@@ -149,14 +158,19 @@ class HourRange:
 
     first: Hour | None = None
     last: Hour | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    """An end that was given as a time. Rows with a `timestamp` are cut there, and all else goes by whole hours."""
 
     @classmethod
     def between(cls, start: PeriodLike | None, end: PeriodLike | None) -> Self:
         first = None if start is None else parse_period(start).hours[0]
         last = None if end is None else parse_period(end).hours[-1]
-        if first and last and first > last:
-            raise UsageError(f"The range starts at {first}, after its end at {last}. Swap the two.")
-        return cls(first, last)
+        ends = (None if one is None else _parse(one) for one in (start, end))
+        since, until = (one if isinstance(one, datetime) else None for one in ends)
+        if (first and last and first > last) or (since and until and since > until):
+            raise UsageError(f"The range starts at {since or first}, after its end at {until or last}. Swap the two.")
+        return cls(first, last, since, until)
 
     @classmethod
     def of(cls, period: Period) -> Self:
@@ -170,12 +184,14 @@ class HourRange:
 
     @classmethod
     def latest(cls, duration: str) -> Self:
-        """The hours of the last `duration`, of which the running hour is one."""
-        count, rest = divmod(parse_duration(duration), ONE_HOUR)
-        if rest or not count:
-            raise UsageError(f"{duration!r} is not a whole number of hours. Tables are hourly: write 1h, 3h or 2d.")
-        running = Hour.running()
-        return cls(running + (1 - count), running)
+        """Hours, days and weeks are whole hours, of which the running hour is one. Minutes count back from now."""
+        length, now = parse_duration(duration), datetime.now(UTC)
+        if not length:
+            raise UsageError(f"{duration!r} is no time at all. Write 15m, 3h or 2d.")
+        running = Hour.containing(now)
+        if duration.strip()[-1] in "smSM":
+            return cls(Hour.containing(now - length), running, since=now - length)
+        return cls(running + (1 - length // ONE_HOUR), running)
 
     def __contains__(self, period: Period) -> bool:
         """True when any hour of the period is in the range."""

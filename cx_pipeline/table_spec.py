@@ -65,6 +65,8 @@ class TableSpec(ABC, Generic[Plan]):
     """Its columns come with the events, and its files are rewritten as they change."""
     kinds: Sequence[str] = ("polars", "deltalake")
     checks: Sequence[Check] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """What each of its columns means."""
 
     def table(self, context: RunContext) -> Table:
         return context.lake.table(self.name)

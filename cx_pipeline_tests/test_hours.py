@@ -23,7 +23,7 @@ def test_ways_to_write_an_hour(written):
 
 
 @pytest.mark.parametrize(
-    "written", ["2026-03-28T24", "2026-02-30T01", "28/03/2026", "2026-03-28T08:30", "2026-03-28", ""]
+    "written", ["2026-03-28T24", "2026-02-30T01", "28/03/2026", "2026-03-28T08:61", "2026-03-28", ""]
 )
 def test_what_is_no_hour_is_refused(written):
     with pytest.raises(UsageError, match="hour"):
@@ -55,8 +55,33 @@ def test_last_includes_the_running_hour():
     assert before <= hours[-1] <= Hour.running()
 
 
-def test_a_backward_range_and_part_of_an_hour_are_refused():
-    with pytest.raises(UsageError, match="Swap"):
-        HourRange.between("2026-03-29", "2026-03-28")
-    with pytest.raises(UsageError, match="whole number of hours"):
-        HourRange.latest("90m")
+def test_a_backward_range_is_refused():
+    for start, end in ("2026-03-29", "2026-03-28"), ("2026-03-28T08:30", "2026-03-28T08:29"):
+        with pytest.raises(UsageError, match="Swap"):
+            HourRange.between(start, end)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2026-03-28T08:30",
+        "2026-03-28t08:30:00z",
+        '"2026-03-28T08:30:00.000000000Z"',
+        "2026-03-28 08:30:00,000",
+        "2026-03-28 08:30:00 UTC",
+        "2026-03-28 08:30:00 +0000 UTC",
+        "2026-03-28T14:00:00+05:30",
+        "2026-03-27 23:30:00 -0900",
+        "2026-03-28 10:30 GMT+02",
+        "20260328T083000Z",
+    ],
+)
+def test_ways_to_write_a_time(written):
+    hour, time = parse_hour("2026-03-28T08"), datetime(2026, 3, 28, 8, 30, tzinfo=UTC)
+    assert HourRange.between(written, written) == HourRange(hour, hour, time, time)
+
+
+def test_minutes_count_back_from_now():
+    before, hours = datetime.now(UTC), HourRange.latest("90m")
+    assert before <= hours.since + timedelta(minutes=90) <= datetime.now(UTC)
+    assert hours.first == Hour.containing(hours.since)

@@ -29,9 +29,9 @@ class Format(StrEnum):
 ConfigOption = Annotated[Path | None, typer.Option("--config", help="The settings file. Default: cx_pipeline.toml.")]
 SourceOption = Annotated[str | None, typer.Option("--source", help="The archive: a folder or an s3:// URL.")]
 LakeOption = Annotated[str | None, typer.Option("--lake", help="The tables: a folder or an s3:// URL.")]
-FromOption = Annotated[str | None, typer.Option("--from", help="First UTC hour (2026-03-28T08) or day, inclusive.")]
-ToOption = Annotated[str | None, typer.Option("--to", help="Last UTC hour or day, inclusive.")]
-LastOption = Annotated[str | None, typer.Option("--last", help="The latest hours, the running one included: 3h, 2d.")]
+FromOption = Annotated[str | None, typer.Option("--from", help="First UTC hour (2026-03-28T08), day, or ISO time.")]
+ToOption = Annotated[str | None, typer.Option("--to", help="Last UTC hour, day, or ISO time. It is included.")]
+LastOption = Annotated[str | None, typer.Option("--last", help="The latest minutes or hours: 15m, 3h, 2d.")]
 TeamOption = Annotated[list[str] | None, typer.Option("--team", help="Only this team id. May be repeated.")]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print rows; json is JSON Lines.")]
 
@@ -74,19 +74,19 @@ class RangeOptions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _MadeBy:
+class MadeBy:
     make: Callable[..., object]
     """Its parameters are typer options, and its result is the value that the command gets."""
 
 
-Hours = Annotated[HourRange, _MadeBy(chosen_range)]
-UnparsedHours = Annotated[RangeOptions, _MadeBy(RangeOptions)]
+Hours = Annotated[HourRange, MadeBy(chosen_range)]
+UnparsedHours = Annotated[RangeOptions, MadeBy(RangeOptions)]
 """For a command that accepts a range only together with another option, and must check that first."""
-Teams = Annotated[Sequence[str], _MadeBy(_teams)]
-RequiredSettings = Annotated[Settings, _MadeBy(chosen_settings)]
-OptionalSettings = Annotated[Settings, _MadeBy(_optional_settings)]
+Teams = Annotated[Sequence[str], MadeBy(_teams)]
+RequiredSettings = Annotated[Settings, MadeBy(chosen_settings)]
+OptionalSettings = Annotated[Settings, MadeBy(_optional_settings)]
 """For a command that also works where nothing has been set up."""
-SourceSettings = Annotated[Settings, _MadeBy(_source_settings)]
+SourceSettings = Annotated[Settings, MadeBy(_source_settings)]
 """The same without --lake."""
 
 
@@ -95,11 +95,11 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
     The parameters' order is the order of the options in --help, and the order in which they are checked.
     """
-    shared: dict[str, tuple[_MadeBy, list[str]]] = {}
+    shared: dict[str, tuple[MadeBy, list[str]]] = {}
     shown: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command).parameters.items():
         match getattr(parameter.annotation, "__metadata__", ()):
-            case [_MadeBy() as made_by]:
+            case [MadeBy() as made_by]:
                 options = inspect.signature(made_by.make).parameters
                 shared[name] = made_by, list(options)
                 shown += options.values()

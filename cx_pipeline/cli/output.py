@@ -20,7 +20,6 @@ from cx_pipeline.settings.model import Settings
 if TYPE_CHECKING:
     from cx_pipeline.query.gaps import CoverageCheck
 
-_ROWS_THAT_SET_WIDTHS = 1000
 _WIDEST_PADDING = 100
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
@@ -40,7 +39,9 @@ class NoticeHandler(logging.Handler):
         notice(self.format(record))
 
 
-def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], output_format: Format) -> None:
+def print_rows(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], output_format: Format, rows_that_set_widths: int = 1000
+) -> None:
     """Streams: no format holds all the rows at once."""
     if output_format is Format.JSON:
         for row in rows:
@@ -48,7 +49,7 @@ def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], output_
     elif output_format is Format.CSV:
         _print_csv(columns, rows)
     else:
-        _print_table(columns, rows)
+        _print_table(columns, rows, rows_that_set_widths)
 
 
 def print_json(value: object) -> None:
@@ -77,10 +78,10 @@ def _print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     )
 
 
-def _print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def _print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], rows_that_set_widths: int) -> None:
     """Never cuts a value: a long one pushes the rest of its row aside."""
     remaining = iter(rows)
-    first = [columns, *islice(remaining, _ROWS_THAT_SET_WIDTHS)]
+    first = [columns, *islice(remaining, rows_that_set_widths)]
     by_column = list(zip(*first, strict=True))
     widths = [min(_WIDEST_PADDING, max(cell_len(for_terminal(_text(v))) for v in values)) for values in by_column]
     numeric = [any(type(value) in (int, float) for value in values) for values in by_column]

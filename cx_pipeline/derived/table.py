@@ -66,6 +66,8 @@ class DownstreamTable(TableSpec[Inputs]):
     upstream: str = EVENTS
     reads_column_names: bool = True
     """False when a rewrite upstream, which moves values between columns, cannot change its rows."""
+    changes_answers: bool = True
+    """False when the lake gives the same answers, only more slowly, while it is behind."""
     retention: timedelta | None = None
     upstream_retention: timedelta | None = None
 

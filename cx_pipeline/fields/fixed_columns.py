@@ -5,6 +5,10 @@ import polars as pl
 from cx_pipeline.fields.timestamps import TIMESTAMP
 
 SEVERITIES = ("Debug", "Verbose", "Info", "Warning", "Error", "Critical")
+SEVERITY_OF = {"warn": "Warning"} | {
+    spelling: name for level, name in enumerate(SEVERITIES, 1) for spelling in (name.lower(), str(level))
+}
+"""By each spelling, in lower case."""
 
 ENVELOPE = {
     "metadata": ("timestamp", "severity", "priorityclass", "logid"),
@@ -33,6 +37,11 @@ FIXED_COLUMNS: dict[str, pl.DataType] = {
     "raw_data": pl.String(),
 }
 
+
+TEXT_COLUMNS = {name: "string" for name in ENVELOPE_PATHS if name != "timestamp"} | {
+    name: name for name in ("overflow", "raw_data")
+}
+"""Those that hold an event's text, each with its kind."""
 
 ERRORS = ("Error", "Critical")
 WARNING_AND_ABOVE = ("Warning", *ERRORS)

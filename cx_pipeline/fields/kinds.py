@@ -50,6 +50,10 @@ class Field(NamedTuple):
         return cls(path, kind)
 
 
+def holds_text(kind: str) -> bool:
+    return not any(typed in kind for typed in ("long", "double", "boolean", "timestamp"))
+
+
 def kind_of(value: Any) -> str:
     """The kind of any JSON value but null and an object."""
     if type(value) is not list:

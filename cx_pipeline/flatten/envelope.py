@@ -7,15 +7,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from cx_pipeline.fields.fixed_columns import ENVELOPE, ENVELOPE_PATHS, SEVERITIES
+from cx_pipeline.fields.fixed_columns import ENVELOPE, ENVELOPE_PATHS, SEVERITY_OF
 from cx_pipeline.fields.kinds import Field, to_json
 from cx_pipeline.fields.timestamps import TIMESTAMP, read_timestamps
 from cx_pipeline.flatten.cells import Cells, Flags, as_arrow, as_indices, ints
 from cx_pipeline.flatten.kernels.interface import Ints
-
-_SEVERITY_OF = {"warn": "Warning"} | {
-    spelling: name for level, name in enumerate(SEVERITIES, 1) for spelling in (name.lower(), str(level))
-}
 
 
 class Envelope:
@@ -78,5 +74,5 @@ class Envelope:
 
 
 def normal_severities(words: pl.Series) -> pl.Series:
-    changes = {word: name for word in words.unique() if word and (name := _SEVERITY_OF.get(word.lower(), word)) != word}
+    changes = {word: name for word in words.unique() if word and (name := SEVERITY_OF.get(word.lower(), word)) != word}
     return words.replace(changes) if changes else words

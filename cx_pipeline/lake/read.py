@@ -1,7 +1,7 @@
 """Some files of a table, read as users see them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -75,6 +75,16 @@ class Selection:
             yield rows.with_columns(partition_columns(key))
 
 
+def is_in_time(hours: HourRange) -> pl.Expr:
+    """For rows with a `timestamp`, where the range starts or ends at a time."""
+    time = pl.col("timestamp")
+    return pl.all_horizontal(time >= hours.since if hours.since else True, time <= hours.until if hours.until else True)
+
+
+def has_times(snapshot: Snapshot) -> bool:
+    return isinstance(snapshot.schema.get("timestamp"), pl.Datetime)
+
+
 def select(table: Table, hours: HourRange, teams: Collection[str] = ()) -> Selection:
     return Selection(table.snapshot, table.snapshot.files(hours, teams))
 
@@ -96,10 +106,14 @@ def collect_period(table: Table, period: Period, query: Callable[[pl.LazyFrame],
 
 
 def row_groups(
-    selection: Selection, key: str, is_wanted: Callable[[str], bool] = lambda _: True
+    selection: Selection, key: str, is_wanted: Callable[[str], bool] = lambda _: True, only: int | None = None
 ) -> Iterator[pl.DataFrame]:
-    """One file as stored. Each frame has the wanted columns, less the field columns that are null in all its rows."""
-    yield from _read(selection.snapshot, key, _source(selection.snapshot, key, is_wanted), is_wanted)
+    """One file as stored, or `only` one of its row groups.
+
+    Each frame has the wanted columns, less the field columns that are null in all its rows.
+    """
+    snapshot = selection.snapshot
+    yield from _read(snapshot, key, _source(snapshot, key, is_wanted, only), is_wanted, only)
 
 
 def all_row_groups(
@@ -112,34 +126,53 @@ def all_row_groups(
         yield from ((key, rows) for rows in _read(snapshot, key, source, is_wanted))
 
 
-def _source(snapshot: Snapshot, key: str, is_wanted: Callable[[str], bool]) -> _Source:
+@contextmanager
+def opened_parquet(
+    snapshot: Snapshot, key: str, is_wanted: Callable[[str], bool]
+) -> Iterator[tuple[Path | pa.BufferReader, pq.FileMetaData]]:
+    """A file from which the wanted columns can be read, and its footer."""
+    with _explained_damage(snapshot, key), _source(snapshot, key, is_wanted) as file:
+        yield file, pq.read_metadata(file)
+
+
+@contextmanager
+def _explained_damage(snapshot: Snapshot, key: str) -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowInvalid as error:
+        url = snapshot.table.store.url_of(key)
+        raise LakeError(f"{url} is damaged ({error}). Rebuild its hour with `run --force`.") from None
+
+
+def _source(snapshot: Snapshot, key: str, is_wanted: Callable[[str], bool], only: int | None = None) -> _Source:
     """A small file on S3 takes one request. Of a larger one, only the wanted columns are fetched, on entering."""
     store, (folder, _, name) = snapshot.store_of([key]), key.rpartition("/")
     with suppress(FileVanishedError):
         if not isinstance(store, LocalStore) and key in snapshot.log.files and snapshot.size(key) <= LARGEST_DOWNLOAD:
             return nullcontext(pa.BufferReader(store.read(key)))
         if file := next(store.files(folder, starting=name), None):
-            return local_columns(store, file, lambda leaf: is_wanted(_column_of(leaf)))
+            return local_columns(store, file, lambda leaf: is_wanted(column_of(leaf)), only)
     raise FileVanishedError(f"{store.url_of(key)} is gone. If it stays so, rebuild its hour with `run --force`.")
 
 
-def _read(snapshot: Snapshot, key: str, source: _Source, is_wanted: Callable[[str], bool]) -> Iterator[pl.DataFrame]:
-    store, fields = snapshot.table.store, snapshot.field_columns.by_name
-    try:
-        with source as file, pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as parquet:
-            footer = parquet.metadata
-            columns = [_column_of(leaf.path) for leaf in footer.schema]
-            sizes = columns.index("payload_bytes") if "payload_bytes" in columns else None
-            wanted = {column: index for index, column in enumerate(columns) if is_wanted(column)}
-            for number in range(footer.num_row_groups):
-                group = footer.row_group(number)
-                used = [
-                    name for name, index in wanted.items() if name not in fields or _has_values(group.column(index))
-                ]
-                for batch in parquet.iter_batches(_rows_at_once(group, sizes), [number], used):
-                    yield pl.DataFrame(batch)
-    except pa.ArrowInvalid as error:
-        raise LakeError(f"{store.url_of(key)} is damaged ({error}). Rebuild its hour with `run --force`.") from None
+def _read(
+    snapshot: Snapshot, key: str, source: _Source, is_wanted: Callable[[str], bool], only: int | None = None
+) -> Iterator[pl.DataFrame]:
+    fields = snapshot.field_columns.by_name
+    with (
+        _explained_damage(snapshot, key),
+        source as file,
+        pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as parquet,
+    ):
+        footer = parquet.metadata
+        columns = [column_of(leaf.path) for leaf in footer.schema]
+        sizes = columns.index("payload_bytes") if "payload_bytes" in columns else None
+        wanted = {column: index for index, column in enumerate(columns) if is_wanted(column)}
+        for number in range(footer.num_row_groups) if only is None else [only]:
+            group = footer.row_group(number)
+            used = [name for name, index in wanted.items() if name not in fields or _has_values(group.column(index))]
+            for batch in parquet.iter_batches(_rows_at_once(group, sizes), [number], used):
+                yield pl.DataFrame(batch)
 
 
 def _rows_at_once(group: pq.RowGroupMetaData, sizes: int | None) -> int:
@@ -150,7 +183,7 @@ def _rows_at_once(group: pq.RowGroupMetaData, sizes: int | None) -> int:
     return max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes))
 
 
-def _column_of(leaf: str) -> str:
+def column_of(leaf: str) -> str:
     return leaf.partition(".")[0]
 
 

@@ -20,6 +20,7 @@ from cx_pipeline.catalog.tables import (
     with_projection,
 )
 from cx_pipeline.catalog.views import create_view
+from cx_pipeline.derived.search_index import SEARCH_INDEX
 from cx_pipeline.errors import SettingsError
 from cx_pipeline.exports.export import Export
 from cx_pipeline.exports.table import connected_export, folders_table
@@ -106,7 +107,7 @@ def _entries(context: RunContext, hours: HourRange, teams: Collection[str]) -> I
     yield _Entry(raw_table(prefix + RAW, archive), partial(archive_folders, archive, hours))
     yield _Entry(delta_table(prefix + EVENTS, context.events))
     for spec in downstream_tables(settings):
-        if spec.name not in settings.exports:
+        if spec.name not in (*settings.exports, SEARCH_INDEX):
             yield _Entry(delta_table(prefix + spec.name, spec.table(context)))
     for name in settings.exports:  # also those that only `cx-pipeline partition` feeds
         export = connected_export(context, name)

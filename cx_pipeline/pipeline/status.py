@@ -1,10 +1,10 @@
 """The one test of whether an hour is built. Sensors, `status`, `run` and queries all ask here."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 from cx_pipeline.concurrency import map_requests
@@ -31,8 +31,6 @@ from cx_pipeline.run_context import EVENTS, RunContext
 from cx_pipeline.settings.section import digest_of
 from cx_pipeline.storage import StoredFile
 
-REWRITE_DUE = "it must be rewritten, because"
-
 _MOST_NAMED = 5
 
 
@@ -52,6 +50,8 @@ class HourStatus:
     listing: Listing
     state: State
     reason: str = ""
+    changes_answers: bool = True
+    """False when our own readers make up for what is due."""
 
     @property
     def is_behind(self) -> bool:
@@ -99,14 +99,22 @@ class LakeStatus:
 
     def of_hour(self, hour: Hour, files: Sequence[StoredFile]) -> HourStatus:
         status = self.of_events(hour, files)
-        if status.state is State.BUILT and (behind := self.stale_tables(hour)):
-            return HourStatus(hour, status.listing, State.STALE, f"{', '.join(behind)} must be built again")
-        if status.state is State.BUILT and (pending := self.files_to_rewrite(hour).values()):
-            reason = RULES if RULES in pending else f"{REWRITE_DUE} {min(pending)}"
-            return HourStatus(hour, status.listing, State.STALE, reason)
-        if status.state is State.BUILT and self.awaits_purge(hour):
-            return HourStatus(hour, status.listing, State.STALE, "old files that hold removed values must be deleted")
-        return status
+        if status.state is not State.BUILT:
+            return status
+        stale = partial(HourStatus, hour, status.listing, State.STALE)
+        behind, pending = self.stale_tables(hour), self.files_to_rewrite(hour).values()
+        if self.change_answers(behind):
+            return stale(f"{', '.join(behind)} must be built again")
+        if RULES in pending:
+            return stale(RULES)
+        if pending:
+            return stale(f"it must be rewritten, because {min(pending)}", changes_answers=False)
+        if self.awaits_purge(hour):
+            return stale("old files that hold removed values must be deleted")
+        return stale(f"{', '.join(behind)} must be built again", changes_answers=False) if behind else status
+
+    def change_answers(self, tables: Collection[str]) -> bool:
+        return any(table.changes_answers for table in self.downstream if table.name in tables)
 
     def of_range(self, hours: HourRange) -> list[HourStatus]:
         """Each hour in range that has files or a commit, oldest first."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace as replace_settings
 from cx_pipeline.derived.aggregates import measured_table
 from cx_pipeline.derived.built_in import COUNTING_TABLES, built_in_tables
 from cx_pipeline.derived.child_tables import child_table
+from cx_pipeline.derived.search_index import SEARCH_INDEX_TABLE
 from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.errors import SettingsError, did_you_mean
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
@@ -28,7 +29,7 @@ def downstream_tables(settings: Settings) -> list[DownstreamTable]:
         tables += [
             classifier_table(own, settings.definitions_used(own.field, own.filter)) for own in settings.classifiers
         ]
-    tables += built_in_tables(settings)
+    tables += [*built_in_tables(settings), SEARCH_INDEX_TABLE]
     tables += _in_order([_aggregate_table(own, settings) for own in settings.aggregates], tables)
     if settings.exports:
         from cx_pipeline.exports.table import export_tables

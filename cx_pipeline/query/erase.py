@@ -20,7 +20,7 @@ from cx_pipeline.flatten.pieces import decode_batch
 from cx_pipeline.flatten.stored import stored_piece
 from cx_pipeline.hours import Hour, Period, is_expired, parse_hour, team_of
 from cx_pipeline.lake.purge import PURGE, marked_periods, purge_mark
-from cx_pipeline.lake.read import Selection, row_groups
+from cx_pipeline.lake.read import Selection, is_in_time, row_groups
 from cx_pipeline.lake.table import period_of
 from cx_pipeline.lake.transaction import set_marks
 from cx_pipeline.pipeline.build import build_periods
@@ -28,9 +28,9 @@ from cx_pipeline.pipeline.removal import purge_hours, remove_expired, unlisted_t
 from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.privacy.erasures import Erasure, erasures_of, record_erasures
 from cx_pipeline.privacy.hashing import hashed
-from cx_pipeline.query.find import holds_token
 from cx_pipeline.query.scope import Scope
-from cx_pipeline.query.token_match import Token
+from cx_pipeline.query.search.conditions import searched_columns
+from cx_pipeline.query.search.tokens import Token
 from cx_pipeline.run_context import EVENTS, RunContext
 
 Matcher = Callable[[Selection], Iterator[pl.DataFrame]]
@@ -70,8 +70,9 @@ def holding(text: str, scope: Scope, *, ignore_case: bool) -> Matcher:
             [file.resolver.columns.by_name[name].path for name in names], dtype=pl.String
         ).str.replace("^[a-z]+", "")
         named = set(pl.Series(names, dtype=pl.String).filter(token.in_column(below_root, "json")))
+        kinds = searched_columns(file)
         for rows in row_groups(file, file.files[0]):
-            tests = [holds_token(rows, one, file.resolver) for one in tokens]
+            tests = [one.in_column(rows[name], kind) for one in tokens for name, kind in kinds.items() if name in rows]
             yield rows.filter(
                 pl.any_horizontal(*tests, *(values.is_not_null() for values in rows if values.name in named))
             )
@@ -96,7 +97,7 @@ def find_matches(scope: Scope, matcher: Matcher) -> list[HourMatches]:
         found = HourMatches(hour)
         for key in keys:
             file, tag = Selection(events.snapshot, [key]), read_tag(events.snapshot.log.files[key].tag)
-            for rows in filter(len, matcher(file)):
+            for rows in filter(len, (rows.filter(is_in_time(scope.hours)) for rows in matcher(file))):
                 found.counts.update((team_of(key), name) for name in rows["applicationname"])
                 found.records += erasures_of(team_of(key), stored_piece(rows, file.resolver))
                 found.edited += [rows.select("source_file", "source_row")] if tag and tag.rules else []

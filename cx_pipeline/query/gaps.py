@@ -9,7 +9,7 @@ from functools import cached_property
 
 from cx_pipeline.errors import CxError
 from cx_pipeline.hours import Hour, Period
-from cx_pipeline.pipeline.status import REWRITE_DUE, LakeStatus, State
+from cx_pipeline.pipeline.status import LakeStatus, State
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.status import StatusRow, read_status
 from cx_pipeline.settings.model import Settings
@@ -92,8 +92,7 @@ class CoverageCheck:
             remarks = [] if status.hours else ["Neither the archive nor the lake has any hour in this range."]
             if expired := [row.period for row in status.hours if row.state == State.EXPIRED]:
                 remarks += [f"Hours up to {expired[-1]} have expired."] if self.scope.hours.first else []
-            # Our own readers make up for a rewrite that is due.
-            behind = [row for row in status.behind if not row.reason.startswith(REWRITE_DUE)]
+            behind = [row for row in status.behind if row.changes_answers]
             self._compared.set_result(Coverage(behind, [*remarks, *status.notices]))
         except Exception as error:
             self._compared.set_exception(error)
@@ -105,7 +104,7 @@ class CoverageCheck:
         for hour in self.scope.expected_hours(built):
             if hour not in built:
                 behind.append(StatusRow(hour, State.MISSING, "never built, or it has no events"))
-            elif tables := lake_status.stale_tables(hour):
+            elif lake_status.change_answers(tables := lake_status.stale_tables(hour)):
                 behind.append(StatusRow.stale(hour, tables))
         return Coverage(behind, [f"The source cannot be checked, so late files would go unnoticed. {cause}"])
 

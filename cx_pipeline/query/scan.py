@@ -7,7 +7,7 @@ import polars as pl
 
 from cx_pipeline.errors import LakeError, did_you_mean
 from cx_pipeline.hours import HourRange, PeriodLike
-from cx_pipeline.lake.read import select
+from cx_pipeline.lake.read import has_times, is_in_time, select
 from cx_pipeline.query.gaps import removed_table_notices
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
@@ -23,7 +23,7 @@ def scan(
     *,
     teams: Collection[str] = (),
 ) -> pl.LazyFrame:
-    """The table's rows from `start` to `end`, which are inclusive UTC hours or days.
+    """The table's rows from `start` to `end`, which are inclusive UTC hours, days, or times in ISO text.
 
     The frame names the files of this moment. If one of its hours is rebuilt before it is collected, scan again.
     """
@@ -33,4 +33,5 @@ def scan(
     for notice in removed_table_notices(settings, {table}.intersection(names)):
         _log.warning(notice)
     selection = select(lake.table(table), hours, teams)
-    return selection.rows_with(selection.resolver.shown_names(settings.columns))
+    rows = selection.rows_with(selection.resolver.shown_names(settings.columns))
+    return rows.filter(is_in_time(hours)) if (hours.since or hours.until) and has_times(selection.snapshot) else rows

@@ -21,6 +21,7 @@ class StatusRow:
     files: int = 0
     bytes_to_read: int = 0
     bytes_to_rewrite: int = 0
+    changes_answers: bool = True
 
     @classmethod
     def stale(cls, period: Period, tables: Sequence[str]) -> Self:
@@ -61,7 +62,9 @@ def read_status(settings: Settings, hours: HourRange, find_lost: bool = False) -
         to_rewrite = sum(
             lake_status.context.events.snapshot.size(key) for key in lake_status.files_to_rewrite(status.hour)
         )
-        return StatusRow(status.hour, state, reason, len(status.listing.files), to_read, to_rewrite)
+        return StatusRow(
+            status.hour, state, reason, len(status.listing.files), to_read, to_rewrite, status.changes_answers
+        )
 
     stale_days = [
         StatusRow.stale(day, tables)

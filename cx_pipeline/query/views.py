@@ -14,7 +14,7 @@ from cx_pipeline.errors import LakeError, did_you_mean
 from cx_pipeline.events.ledger import Listing
 from cx_pipeline.fields.dialect.values import named_value, shown_column
 from cx_pipeline.hours import have_plain_teams, partition_of, team_of
-from cx_pipeline.lake.read import Selection, select
+from cx_pipeline.lake.read import Selection, has_times, select
 from cx_pipeline.lake.table import HOURLY, Snapshot
 from cx_pipeline.plain_text import sql_identifier, sql_string
 from cx_pipeline.query.pruning import SCAN, needed_files, scan_conditions
@@ -96,10 +96,13 @@ class Views:
             for column in selection.resolver.shown_names(self._asked_for)
         }
         columns = ", ".join(f"{values} AS {sql_identifier(column)}" for column, values in shown.items())
+        ends = {">=": self._scope.hours.since, "<=": self._scope.hours.until} if has_times(snapshot) else {}
+        cuts = [f"timestamp {operator} TIMESTAMPTZ '{time}'" for operator, time in ends.items() if time]
+        where = f" WHERE {' AND '.join(cuts)}" if cuts else ""
         if name != EVENTS:
-            return f"SELECT {columns} FROM {self._lake_files(snapshot, selection.files)}"
+            return f"SELECT {columns} FROM {self._lake_files(snapshot, selection.files)}{where}"
         self._set_events_files(selection.files)
-        return f"SELECT {columns} FROM {_EVENTS_FILES}"
+        return f"SELECT {columns} FROM {_EVENTS_FILES}{where}"
 
     def _lake_files(self, snapshot: Snapshot, keys: Sequence[str], function: str = "read_parquet") -> str:
         no_rows = self._connection.from_arrow(pa.Table.from_batches([], pa.schema(snapshot.delta_schema.to_arrow())))

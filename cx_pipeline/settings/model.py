@@ -38,6 +38,8 @@ BUILT_IN_TABLES = (
     "error_patterns",
     "field_usage",
     "daily_summary",
+    "spikes",
+    "search_index",
     "glue_catalog",
 )
 HOURS_PER_RUN = 24

@@ -9,13 +9,19 @@ import pyarrow.parquet as pq
 from cx_pipeline.storage.store import ByteRanges, Store, StoredFile
 
 
-def local_columns(store: Store, file: StoredFile, is_wanted: Callable[[str], bool]) -> AbstractContextManager[Path]:
-    """A local path from which the wanted columns can be read. A nested column's name is its dotted path."""
+def local_columns(
+    store: Store, file: StoredFile, is_wanted: Callable[[str], bool], only: int | None = None
+) -> AbstractContextManager[Path]:
+    """A local path from which the wanted columns can be read, in all row groups or `only` one.
+
+    A nested column's name is its dotted path.
+    """
 
     def ranges(path: Path) -> ByteRanges:
         footer = pq.read_metadata(path)
         indexes = [index for index, column in enumerate(footer.schema) if is_wanted(column.path)]
-        chunks = (footer.row_group(group).column(index) for group in range(footer.num_row_groups) for index in indexes)
+        groups = range(footer.num_row_groups) if only is None else [only]
+        chunks = (footer.row_group(group).column(index) for group in groups for index in indexes)
         # Writers spell "no dictionary page" as 0 or as nothing.
         return [
             (

@@ -2,12 +2,10 @@
 
 from cx_pipeline.errors import UsageError
 from cx_pipeline.fields.dialect.tree import Node, fill, literal, parse_expression
-from cx_pipeline.fields.fixed_columns import SEVERITIES
+from cx_pipeline.fields.fixed_columns import SEVERITIES, SEVERITY_OF
 from cx_pipeline.plain_text import sql_string
 
-_RANKS = {"warn": SEVERITIES.index("Warning") + 1} | {
-    spelling: rank for rank, name in enumerate(SEVERITIES, 1) for spelling in (name.lower(), str(rank))
-}
+_RANKS = {spelling: SEVERITIES.index(name) + 1 for spelling, name in SEVERITY_OF.items()}
 _RANK = f"CASE lower(x::VARCHAR) {' '.join(f'WHEN {word!r} THEN {rank}' for word, rank in _RANKS.items())} END"
 
 

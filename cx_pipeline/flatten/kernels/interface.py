@@ -55,5 +55,6 @@ SIGNATURES: dict[str, tuple[np.dtype[Any] | type[int], ...]] = {
     "columns.count": (_I32, *_CELLS, _I32, _I32, USAGE),
     "columns.take": (_I32, *_CELLS, _I32, *_CELLS),
     "columns.scatter": (_I32, *_CELLS, _I32, int, _I32, int, _U64, _U8, _I32),
+    "words.add": (_I32, _U8, int, _U64),
 }
 """The kernels that can be called, each with the element type of its arrays. Each returns an integer."""
