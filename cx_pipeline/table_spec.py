@@ -67,6 +67,8 @@ class TableSpec(ABC, Generic[Plan]):
     checks: Sequence[Check] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
     """What each of its columns means."""
+    preview_order: Sequence[str] = ()
+    """The columns whose largest values come first in the UI's preview, after the worst severities."""
 
     def table(self, context: RunContext) -> Table:
         return context.lake.table(self.name)

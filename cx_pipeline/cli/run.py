@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cx_pipeline.cli.options import Format, FormatOption, Hours, RequiredSettings, with_shared_options
-from cx_pipeline.cli.output import notice, print_rows
+from cx_pipeline.cli.output import NoticeHandler, notice, print_rows
 from cx_pipeline.cli.signals import before_ending
 from cx_pipeline.hours import Hour, HourRange, Period
+from cx_pipeline.logs import logging_to
 from cx_pipeline.settings.model import Settings
 
 if TYPE_CHECKING:
@@ -52,6 +53,11 @@ def run(
     ]
     if rows:
         print_rows(["hour", "state", "events", "seconds"], rows, output_format)
+    if settings.alerts:
+        from cx_pipeline.alerts.sending import send_alerts
+
+        with logging_to(NoticeHandler(verbose)):
+            send_alerts(backlog.context, {outcome.period: outcome.errors for outcome in failed})
     for label in built[0].touched if built else ():
         notice(f"Events touched by {label}: {sum(outcome.touched[label] for outcome in built):,}.")
     summary = (

@@ -12,7 +12,7 @@ from cx_pipeline.crawler.description import UNKNOWN
 from cx_pipeline.crawler.grouping import FileGroup
 from cx_pipeline.crawler.names import numbered_names, renamed_keys
 from cx_pipeline.crawler.structure import Structure
-from cx_pipeline.lake.table import Table
+from cx_pipeline.lake.lake import Lake
 from cx_pipeline.storage import Store
 
 MANAGER = "crawler"
@@ -42,7 +42,7 @@ def found_table(name: str, store: Store, group: FileGroup) -> FoundTable:
     description = group.description
     notes = [*description.notes, *group.notes]
     if description.format.is_delta:
-        table = replace(delta_table(name, Table(name, store.child(group.path))), manager=MANAGER)
+        table = replace(delta_table(name, Lake(store, {}).table(name, group.path)), manager=MANAGER)
         return FoundTable(table, files=len(group.files))
     file_format, fields = description.format, description.fields
     if file_format is not PARQUET:  # Parquet's SerDe cannot read a column under another name

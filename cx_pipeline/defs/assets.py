@@ -16,6 +16,7 @@ from cx_pipeline.archive.listing import COLUMNS
 from cx_pipeline.defs.loaded import Loaded
 from cx_pipeline.defs.partitions import daily_partitions, hourly_partitions
 from cx_pipeline.defs.reporting import GLUE_CATALOG, Event, RunReport
+from cx_pipeline.defs.requests import COMMAND_REASONS, REASON_TAG
 from cx_pipeline.defs.resources import PIPELINE, working
 from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.events.table import EVENTS_TABLE
@@ -77,10 +78,11 @@ def _tables_of_step(downstream: Sequence[DownstreamTable], daily: bool) -> list[
 
 
 def _spec(table: TableSpec[Any], mapping: dg.PartitionMapping | None = None, **options: Any) -> dg.AssetSpec:
+    others = table.also_reads if isinstance(table, DownstreamTable) else ()
     return dg.AssetSpec(
         table.name,
         description=table.description,
-        deps=[dg.AssetDep(table.upstream, partition_mapping=mapping)],
+        deps=[dg.AssetDep(name, partition_mapping=mapping) for name in (table.upstream, *others)],
         group_name=table.group,
         kinds=set(table.kinds),
         code_version=table.digest if isinstance(table, DownstreamTable) else None,
@@ -103,6 +105,8 @@ def _step(
             current = _tables_of_step(loaded.known_tables(run.settings), tables[0].daily)
             selected = [table for table in current if dg.AssetKey(table.name) in context.selected_asset_keys]
             report = RunReport(context, run)
+            if EVENTS_TABLE in selected:
+                yield from report.listed(periods)
             for table, outcomes in build_periods(run, selected, periods, config.force):
                 yield from report.built(table, outcomes)
             for table in current:
@@ -110,6 +114,10 @@ def _step(
                     yield from report.checked(table, periods)
             if dg.AssetKey(GLUE_CATALOG) in context.selected_asset_keys and run.settings.catalog.glue_database:
                 yield from report.registered(periods)
+            if run.settings.alerts and context.run.tags.get(REASON_TAG) not in COMMAND_REASONS.values():
+                from cx_pipeline.alerts.sending import send_alerts  # the command sends its own, when all is built
+
+                send_alerts(run, report.failures)
             yield from report.end([spec.key for spec in specs])
 
     with warnings.catch_warnings():

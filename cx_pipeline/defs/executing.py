@@ -9,7 +9,7 @@ import dagster as dg
 
 from cx_pipeline.defs import build_definitions
 from cx_pipeline.defs.reporting import FAILURES
-from cx_pipeline.defs.requests import DAILY_JOB, HOURLY_JOB, RANGE_END_TAG, RANGE_START_TAG
+from cx_pipeline.defs.requests import COMMAND_REASONS, DAILY_JOB, HOURLY_JOB, RANGE_END_TAG, RANGE_START_TAG, REASON_TAG
 from cx_pipeline.hours import Hour, Period
 from cx_pipeline.pipeline.backlog import RunOutcome
 from cx_pipeline.run_context import EVENTS
@@ -45,7 +45,9 @@ class Executor:
             },
             partition_key=first if first == last else None,
             instance=self._instance,
-            tags=_LOCATION_TAGS | ({} if first == last else {RANGE_START_TAG: first, RANGE_END_TAG: last}),
+            tags=_LOCATION_TAGS
+            | {REASON_TAG: COMMAND_REASONS[self._force]}
+            | ({} if first == last else {RANGE_START_TAG: first, RANGE_END_TAG: last}),
             raise_on_error=False,
         )
         metadata: dict[str | None, dict[str, dict[str, Any]]] = defaultdict(dict)

@@ -9,7 +9,7 @@ import polars as pl
 
 from cx_pipeline.archive.listing import COLUMNS
 from cx_pipeline.derived.table import DerivedTable
-from cx_pipeline.fields.fixed_columns import ENVELOPE_PATHS
+from cx_pipeline.fields.fixed_columns import ENVELOPE_PATHS, WARNING_AND_ABOVE
 from cx_pipeline.fields.paths import ROOTS, parse_path
 from cx_pipeline.lake.read import Selection, collect_period
 from cx_pipeline.plain_text import as_code, for_markdown
@@ -20,6 +20,7 @@ from cx_pipeline.table_spec import BuildResult, TableSpec
 if TYPE_CHECKING:
     from cx_pipeline.catalog.registrar import Change
 
+_FOLDERS = {"team_id": "The team.", "dt": "The day, in UTC.", "hr": "The hour of the day, in UTC."}
 _PREVIEW_ROWS = 50
 _PREVIEW_WIDTH = 200
 _MOST_NAMES = 200
@@ -55,17 +56,26 @@ class TableMetadata:
         if result.new_columns or self._is_new_to_dagster or len(self._table.snapshot.schema) <= _MOST_COLUMNS_REPEATED:
             metadata |= self._columns
             self._is_new_to_dagster = False
-        if isinstance(self._spec, DerivedTable) and result.rows and not self._spec.has_fields:
-            metadata["preview"] = dg.MetadataValue.md(self._preview(self._spec, result))
+        is_derived = isinstance(self._spec, DerivedTable)
+        if result.rows and (self._spec.preview_order or (is_derived and not self._spec.has_fields)):
+            metadata["preview"] = dg.MetadataValue.md(self._preview(result))
+        if isinstance(self._spec, DerivedTable) and (figures := self._spec.figures):
+            metadata |= collect_period(self._table, result.period, lambda rows: rows.select(**figures)).row(
+                0, named=True
+            )
         return metadata
 
-    def _preview(self, spec: DerivedTable, result: BuildResult) -> str:
+    def _preview(self, result: BuildResult) -> str:
         def first_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
-            if spec.preview_order:
-                rows = rows.sort(spec.preview_order, descending=True, nulls_last=True)
-            return rows.drop("dt", "hr", strict=False).head(_PREVIEW_ROWS)
+            order = [pl.col(name) for name in self._spec.preview_order]
+            if self._table.snapshot.schema.get("severity") == pl.String:
+                order.insert(0, pl.col("severity").cast(pl.Enum(WARNING_AND_ABOVE), strict=False))
+            in_order = rows.sort(order, descending=True, nulls_last=True) if order else rows
+            return in_order.drop(set(self._table.snapshot.partitions) - {"team_id"}).head(_PREVIEW_ROWS)
 
-        return markdown_table(collect_period(self._table, result.period, first_rows))
+        shown = collect_period(self._table, result.period, first_rows)
+        part = f"{len(shown)} of {result.rows:,} rows.\n\n" if len(shown) < result.rows else ""
+        return part + markdown_table(shown)
 
     @cached_property
     def _columns(self) -> Metadata:
@@ -77,6 +87,8 @@ class TableMetadata:
             sources = {**origins, **dict.fromkeys(own_fields, origins.get("overflow", ()))}
             lineage = {name: [c for one in sources[name] for c in _columns_of(one, upstream)] for name in sources}
             return self._lake_columns({**origins, **own_fields}, lineage)
+        if not self._spec.has_fields:
+            return self._lake_columns({}, {})
         paths = {name: [path] for name, path in ENVELOPE_PATHS.items()}
         paths |= {"payload_bytes": ["data"], "raw_data": ["data"], "overflow": list(ROOTS)}
         paths |= {name: [field.path] for name, field in Selection(self._table.snapshot, []).resolver.columns}
@@ -84,8 +96,11 @@ class TableMetadata:
 
     def _lake_columns(self, origins: Mapping[str, Sequence[str]], lineage: Mapping[str, Sequence[str]]) -> Metadata:
         snapshot, upstream = self._table.snapshot, dg.AssetKey(self._spec.upstream)
+        meanings = (
+            {name: as_code(", ".join(its)) for name, its in origins.items()} | _FOLDERS | dict(self._spec.columns)
+        )
         columns = [
-            dg.TableColumn(name, str(dtype), description=as_code(", ".join(origins[name])) if name in origins else None)
+            dg.TableColumn(name, str(dtype), description=meanings.get(name))
             for name, dtype in {**snapshot.schema, **dict.fromkeys(snapshot.partitions, pl.String())}.items()
         ]
         dependencies = {

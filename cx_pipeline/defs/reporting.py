@@ -7,7 +7,7 @@ failed whatever such a run had planned and not materialized.
 import traceback
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import dagster as dg
@@ -18,12 +18,13 @@ from dagster._core.definitions.source_asset import SYSTEM_METADATA_KEY_SOURCE_AS
 
 from cx_pipeline.defs.metadata import Metadata, TableMetadata, change_metadata
 from cx_pipeline.errors import CxError
-from cx_pipeline.hours import Period, parse_hour
+from cx_pipeline.events.ledger import Listing
+from cx_pipeline.hours import Hour, HourRange, Period, parse_hour
 from cx_pipeline.lake.versions import version_text
 from cx_pipeline.pipeline.build import Outcomes
 from cx_pipeline.plain_text import for_terminal
 from cx_pipeline.privacy.masks import displayed
-from cx_pipeline.run_context import RunContext
+from cx_pipeline.run_context import RAW, RunContext
 from cx_pipeline.table_spec import BuildResult, CheckResult, TableSpec
 
 GLUE_CATALOG = "glue_catalog"
@@ -40,8 +41,14 @@ class RunReport:
     def __init__(self, context: dg.AssetExecutionContext, run: RunContext) -> None:
         self._context = context
         self._run = run
-        self._failures: dict[Period, list[str]] = defaultdict(list)
+        self.failures: dict[Period, list[str]] = defaultdict(list)
         self._failed_assets: set[dg.AssetKey] = set()
+
+    def listed(self, hours: Sequence[Period]) -> Iterator[Event]:
+        """Shows in `raw` those of the hours that have files."""
+        with suppress(CxError):  # the build meets the fault again, and reports it
+            for hour, files in self._run.list_source(HourRange.spanning(hours)).items():
+                yield raw_materialization(hour, Listing.of(files, self._run.settings))
 
     def built(self, table: TableSpec[Any], outcomes: Outcomes) -> Iterator[Event]:
         results, metadata = [], TableMetadata(self._run, table, self._context.instance)
@@ -65,9 +72,9 @@ class RunReport:
         from cx_pipeline.catalog.registrar import raise_failures
         from cx_pipeline.pipeline.glue import sync_built_hours
 
-        if self._failures:
+        if self.failures:
             self._failed_assets.add(dg.AssetKey(GLUE_CATALOG))
-        if not (hours := [parse_hour(period) for period in periods if period not in self._failures]):
+        if not (hours := [parse_hour(period) for period in periods if period not in self.failures]):
             return
         try:
             raise_failures(changes := sync_built_hours(self._run, hours))
@@ -84,10 +91,10 @@ class RunReport:
                 # This mark is Dagster's own for an output whose events are already logged. It stops a second set.
                 name = self._context.assets_def.get_output_name_for_asset_key(key)
                 yield dg.Output(None, name, metadata={SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION: True})
-        if self._failures:
-            lines = [f"{period}: {message}" for period, messages in self._failures.items() for message in messages]
+        if self.failures:
+            lines = [f"{period}: {message}" for period, messages in self.failures.items() for message in messages]
             more = [f"{len(lines) - _MOST_MESSAGES} more are in the log."] if len(lines) > _MOST_MESSAGES else []
-            by_period = {str(period): messages for period, messages in self._failures.items()}
+            by_period = {str(period): messages for period, messages in self.failures.items()}
             raise dg.Failure("\n".join([*lines[:_MOST_MESSAGES], *more]), {FAILURES: dg.MetadataValue.json(by_period)})
 
     def _evaluations(self, table: TableSpec[Any], results: Sequence[BuildResult]) -> Iterator[Event]:
@@ -130,9 +137,15 @@ class RunReport:
         # An error of another kind is not the input's fault, so its stack is worth showing.
         message = str(error) if isinstance(error, CxError) else "".join(traceback.format_exception(error))
         self._failed_assets.add(dg.AssetKey(table))
-        if message not in self._failures[period]:
-            self._failures[period].append(message)
+        if message not in self.failures[period]:
+            self.failures[period].append(message)
             self._context.log.error("%s failed for %s. %s", table, period, message)
+
+
+def raw_materialization(hour: Hour, listing: Listing) -> dg.AssetMaterialization:
+    """Dagster colours a partition only for a materialization, even of an asset that it does not make."""
+    metadata: Metadata = {"files": len(listing.files), "bytes": sum(file.size for file in listing.files)}
+    return _materialization(RAW, hour, metadata, {"dagster/data_version": f"{listing.fingerprint:010x}"})
 
 
 def _materialization(

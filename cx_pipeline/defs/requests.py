@@ -20,10 +20,13 @@ RANGE_START_TAG = "dagster/asset_partition_range_start"
 RANGE_END_TAG = "dagster/asset_partition_range_end"
 WORK_TAG = "cx_pipeline/work"
 LANE_TAG = "cx_pipeline/lane"
+REASON_TAG = "cx_pipeline/reason"
+COMMAND_REASONS = {False: "cx-pipeline run", True: "cx-pipeline run --force"}
 MOST_IN_FLIGHT = 8
 RETRY_DELAYS = (60, 240, 960, 3840, 15_360, 86_400)
 """The last one repeats."""
 
+_LONGEST_REASON = 200
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.NOT_STARTED,
@@ -62,7 +65,7 @@ class Requests:
         key = period.partition_key
         return any(len(first) == len(key) and first <= key <= last for first, last in self._in_flight)
 
-    def ask(self, periods: Sequence[Period], work_id: Callable[[], str], lane: Lane) -> Held | None:
+    def ask(self, periods: Sequence[Period], work_id: Callable[[], str], lane: Lane, reason: str) -> Held | None:
         """Requests one run from the first of the periods to the last, or says why not."""
         first, last = periods[0].partition_key, periods[-1].partition_key
         if any(map(self.is_in_flight, periods)):
@@ -76,6 +79,7 @@ class Requests:
         self._used[lane] += 1
         self._in_flight.add((first, last))
         tags = {WORK_TAG: work, LANE_TAG: lane.value, "dagster/priority": "1" if lane is Lane.HISTORY else "2"}
+        tags[REASON_TAG] = (f"tried again: {reason}" if earlier else reason)[:_LONGEST_REASON]
         tags |= {} if first == last else {RANGE_START_TAG: first, RANGE_END_TAG: last}
         # Even a failed run uses up its key, so the key names the try before it.
         key = f"{work}-{earlier[0].dagster_run.run_id if earlier else 0}"

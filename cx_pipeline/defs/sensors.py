@@ -13,6 +13,7 @@ from cx_pipeline.hours import Hour
 from cx_pipeline.pipeline.status import LakeStatus, State
 
 _TICK_SECONDS = 60
+_ALERTS_SECONDS = 300
 
 
 def new_partitions(tick: Tick) -> dg.SensorResult:
@@ -36,13 +37,21 @@ def changed_days(tick: Tick) -> dg.SensorResult:
     return tick.result("Every day is current.")
 
 
+def alerts(tick: Tick) -> dg.SensorResult:
+    """Sends what no run has sent: a silence, a run that died, or a finding whose post failed."""
+    from cx_pipeline.alerts.sending import send_alerts
+
+    sent = send_alerts(tick.lake.context, {hour: ["See its run in Dagster."] for hour in tick.failed_hours})
+    return tick.result(f"Findings sent: {sent}.")
+
+
 def build_sensors(loaded: Loaded) -> list[dg.SensorDefinition]:
-    def sensor(look: Callable[[Tick], dg.SensorResult], job: str) -> dg.SensorDefinition:
+    def sensor(look: Callable[[Tick], dg.SensorResult], job: str | None) -> dg.SensorDefinition:
         @dg.sensor(
             name=look.__name__,
             description=look.__doc__,
             job_name=job,
-            minimum_interval_seconds=_TICK_SECONDS,
+            minimum_interval_seconds=_TICK_SECONDS if job else _ALERTS_SECONDS,
             default_status=dg.DefaultSensorStatus.RUNNING,
             required_resource_keys={PIPELINE},
         )
@@ -55,7 +64,8 @@ def build_sensors(loaded: Loaded) -> list[dg.SensorDefinition]:
 
         return evaluate
 
-    return [sensor(new_partitions, HOURLY_JOB), sensor(late_files, HOURLY_JOB), sensor(changed_days, DAILY_JOB)]
+    sensors = [sensor(new_partitions, HOURLY_JOB), sensor(late_files, HOURLY_JOB), sensor(changed_days, DAILY_JOB)]
+    return [*sensors, sensor(alerts, None)] if loaded.settings.alerts else sensors
 
 
 def hourly_schedule(loaded: Loaded) -> dg.ScheduleDefinition:
@@ -77,7 +87,9 @@ def hourly_schedule(loaded: Loaded) -> dg.ScheduleDefinition:
             if status.state is State.BUILT:
                 return dg.SkipReason(f"{hour} is already built.")
             requests = Requests(context.instance)
-            held = requests.ask([hour], lambda: lake.work_id([hour], status.listing.fingerprint), Lane.SCHEDULE)
+            held = requests.ask(
+                [hour], lambda: lake.work_id([hour], status.listing.fingerprint), Lane.SCHEDULE, "the hour has closed"
+            )
         return dg.SkipReason(f"{hour} is {held}.") if held else requests.made[0]
 
     return hourly

@@ -13,7 +13,7 @@ import msgspec
 from cx_pipeline.defs.failed import FailedPeriods
 from cx_pipeline.defs.loaded import Loaded
 from cx_pipeline.defs.partitions import daily_partitions, hourly_partitions
-from cx_pipeline.defs.reporting import GLUE_CATALOG
+from cx_pipeline.defs.reporting import GLUE_CATALOG, raw_materialization
 from cx_pipeline.defs.requests import Held, Lane, Requests
 from cx_pipeline.hours import Day, Hour, HourRange, Period, parse_hour, team_of
 from cx_pipeline.lake.versions import fingerprint
@@ -27,6 +27,8 @@ _HISTORY_SECONDS = 40
 _ALL_SECONDS = 45
 _FILES_A_STEP = 900  # for each team. S3 lists 1,000 keys in a request
 _NEWEST_HOURS = 2
+_FAILED = "its last run failed"
+_MOST_RAW_EVENTS = 200  # Dagster stores them one by one, within the tick
 _FAILED_HOURS_A_TICK = 8
 _LONGEST_DEBOUNCE = 3  # times `debounce`: an hour that never falls quiet is still built
 
@@ -59,7 +61,7 @@ class Tick:
         self.partitions = HourRange(max(loaded.settings.first_day, run.settings.first_day).hours[0], Hour.running())
         self.requests = Requests(context.instance)
         self._window_start = Hour.containing(datetime.now(UTC) - self.settings.late_window)
-        self._observations: list[dg.AssetObservation] = []
+        self._raw_events: list[dg.AssetMaterialization] = []
         self._looked_at: set[Period] = set()
         self._listed: set[Hour] = set()
         try:
@@ -75,7 +77,7 @@ class Tick:
             run_requests=self.requests.made,
             skip_reason=None if self.requests.made else reason,
             cursor=msgspec.json.encode(self._cursor).decode(),
-            asset_events=[*self._observations],
+            asset_events=[*self._raw_events[:_MOST_RAW_EVENTS]],
         )
 
     def request_hours(self, oldest: Hour, built: bool) -> None:
@@ -91,7 +93,7 @@ class Tick:
             pass
         self._step(self._cursor.history, oldest, self._window_start + -1, built, self._started + _HISTORY_SECONDS)
         # The walk through a large archive takes days, so failed hours have turns of their own.
-        left = [hour for hour in self._failed_hours - self._listed if self._was_built(hour) == built]
+        left = [hour for hour in self.failed_hours - self._listed if self._was_built(hour) == built]
         left.sort(key=lambda hour: (str(hour) < self._cursor.failed, hour), reverse=True)
         for hour in left[:_FAILED_HOURS_A_TICK]:
             self._step(_Position(), hour, hour, built, self._started + _ALL_SECONDS)
@@ -106,12 +108,14 @@ class Tick:
         failed = FailedPeriods(self._context.instance, names, daily_partitions(self._loaded.settings))
         for day in sorted(failed.assets_of, key=str, reverse=True):
             if day.hours[0] in self.partitions and not self.lake.is_stale(day):
-                self._ask([day], fingerprint(failed.last_successes(day)))
+                self._ask([day], _FAILED, fingerprint(failed.last_successes(day)))
 
     def request_stale_tables(self, daily: bool) -> None:
         """Requests the periods in which a table is behind its upstream or its settings. That needs no listing."""
         specs = [spec for spec in self.lake.downstream if spec.daily == daily]
-        tables = {name: self.lake.tables[name] for spec in specs for name in (spec.upstream, spec.name)}
+        tables = {
+            name: self.lake.tables[name] for spec in specs for name in (spec.upstream, *spec.also_reads, spec.name)
+        }
         cursor, digest = self._cursor, digest_of([self.settings, *((spec.name, spec.digest) for spec in specs)])
         commits = cursor.current_commits
         if cursor.digest == digest and all(tables[name].is_at(number) for name, number in commits.items()):
@@ -124,7 +128,8 @@ class Tick:
         due = [period for period in stale if not self.lake.only_waits(period)] or stale[:1]
         self.requests.held.update([Held.STAGED] * (len(stale) - len(due)))
         for run in self._runs([period for period in due if period not in self._looked_at], periods):
-            self._ask(run)
+            behind = ", ".join(self.lake.stale_tables(run[0]))
+            self._ask(run, f"{behind} must be built again" if behind else "its files must be rewritten or deleted")
         snapshots = {name: snapshot for name, table in tables.items() if (snapshot := table.open())}
         is_current = not stale and len(snapshots) == len(tables)
         cursor.digest = digest if is_current else ""
@@ -162,9 +167,17 @@ class Tick:
             position.step = max(1, count // 8)
         teams = Counter(team_of(file.key) for its_files in files.values() for file in its_files)
         position.step = max(1, min(8 * count, count * _FILES_A_STEP // max(teams.values(), default=1)))
-        listed = {*files, *self.lake.committed_hours(hours), *(hour for hour in self._failed_hours if hour in hours)}
+        listed = {*files, *self.lake.committed_hours(hours), *(hour for hour in self.failed_hours if hour in hours)}
         self._listed |= listed
         statuses = [self.lake.of_events(hour, files.get(hour, ())) for hour in sorted(listed, reverse=True)]
+        self._raw_events += [
+            raw_materialization(one.hour, one.listing)
+            for one in statuses
+            if one.listing.files
+            and self._was_built(one.hour) == built
+            and one.hour in self.partitions
+            and one.hour.partition_key not in self._shown_in_raw
+        ]
         held = [self._request(one) for one in statuses if self._was_built(one.hour) == built and self._is_due(one)]
         if Held.NO_ROOM in held and last < self._window_start:
             position.next_hour = str(last)
@@ -174,7 +187,7 @@ class Tick:
 
     def _is_due(self, status: HourStatus) -> bool:
         """A failed hour whose other tables are stale is left to `request_stale_tables`."""
-        return status.is_behind or (status.hour in self._failed_hours and not self.lake.is_stale(status.hour))
+        return status.is_behind or (status.hour in self.failed_hours and not self.lake.is_stale(status.hour))
 
     def _request(self, status: HourStatus) -> Held | None:
         self._looked_at.add(status.hour)
@@ -187,17 +200,20 @@ class Tick:
         inputs = status.listing.fingerprint
         if not status.is_behind:  # the run will only turn the hour green, which may have been needed before
             inputs = fingerprint([inputs, *self._failed.last_successes(status.hour)])
-        if (held := self._ask([status.hour], inputs)) is None:
-            self._observations.append(_observation(status))
-        return held
+        is_stale = status.state in (State.MISSING, State.STALE)
+        return self._ask([status.hour], status.reason if is_stale else _FAILED, inputs)
 
-    def _ask(self, periods: list[Period], inputs: int = 0) -> Held | None:
+    def _ask(self, periods: list[Period], reason: str, inputs: int = 0) -> Held | None:
         """A rewrite is history's work even in the late window, since its hour already has all its events."""
         is_present = periods[0].hours[0] >= self._window_start and (
             inputs or not self.lake.files_to_rewrite(periods[0])
         )
         lane = Lane.DAYS if isinstance(periods[0], Day) else Lane.PRESENT if is_present else Lane.HISTORY
-        return self.requests.ask(periods, lambda: self.lake.work_id(periods, inputs), lane)
+        return self.requests.ask(periods, lambda: self.lake.work_id(periods, inputs), lane, reason)
+
+    @cached_property
+    def _shown_in_raw(self) -> set[str]:
+        return self._context.instance.get_materialized_partitions(dg.AssetKey(RAW))
 
     @cached_property
     def _failed(self) -> FailedPeriods:
@@ -206,7 +222,7 @@ class Tick:
         return FailedPeriods(self._context.instance, names, hourly_partitions(self._loaded.settings))
 
     @cached_property
-    def _failed_hours(self) -> set[Hour]:
+    def failed_hours(self) -> set[Hour]:
         return {hour for hour in map(parse_hour, self._failed.assets_of) if hour in self.partitions}
 
     def _was_built(self, hour: Hour) -> bool:
@@ -214,7 +230,7 @@ class Tick:
 
     def _is_standing(self, status: HourStatus) -> bool:
         """History that no run has been asked to build."""
-        if self._was_built(status.hour) or status.hour in self._failed_hours or status.state is State.UNREADABLE:
+        if self._was_built(status.hour) or status.hour in self.failed_hours or status.state is State.UNREADABLE:
             return False
         earliest = time.time() - self.settings.catch_up.total_seconds()
         return not any(file.modified >= earliest for file in status.listing.files)
@@ -225,13 +241,3 @@ class Tick:
             return False
         waiting_since = min((file.modified for file in self.lake.unread_files(status)), default=0)
         return now - waiting_since < _LONGEST_DEBOUNCE * quiet_seconds
-
-
-def _observation(status: HourStatus) -> dg.AssetObservation:
-    files = status.listing.files
-    return dg.AssetObservation(
-        RAW,
-        partition=status.hour.partition_key,
-        metadata={"files": len(files), "bytes": sum(file.size for file in files), "state": status.state.value},
-        tags={"dagster/data_version": f"{status.listing.fingerprint:010x}"},
-    )

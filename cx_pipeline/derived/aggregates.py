@@ -60,6 +60,9 @@ def measured_table(
         digest=settings.digest() + (DIALECT if reads_values else ""),
         upstream=settings.table,
         lineage={name: [source] for name, source in sources.items() if source and not is_expression(source)},
+        columns={name: f"The value of `{source}` that the group's rows share." for name, source in settings.groups}
+        | {name: f"`{text}` over the group's rows." for name, text in settings.measures.items()}
+        | ({"time": "The start of the interval."} if settings.every else {}),
         checks=checks,
         preview_order=list(settings.measures)[:1],
         settings=settings,

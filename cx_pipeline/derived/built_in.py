@@ -1,12 +1,11 @@
 """The aggregate tables."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from cx_pipeline.derived.aggregates import GROUP, measured_table
-from cx_pipeline.derived.daily_summary import daily_summary
+from cx_pipeline.derived.daily_summary import daily_summary, error_counts
 from cx_pipeline.derived.error_patterns import PATTERN_GROUPS, combined_patterns, error_patterns
 from cx_pipeline.derived.field_usage import (
     APPLICATION,
@@ -20,7 +19,8 @@ from cx_pipeline.derived.field_usage import (
 from cx_pipeline.derived.growing import GrowingTable
 from cx_pipeline.derived.measures import combined_totals
 from cx_pipeline.derived.rows import TeamRows
-from cx_pipeline.derived.table import DerivedTable, Inputs
+from cx_pipeline.derived.spikes import HOURS_BEFORE, SpikesTable
+from cx_pipeline.derived.table import DerivedTable, DownstreamTable, Inputs
 from cx_pipeline.flatten.streaming import lazy_frames
 from cx_pipeline.lake.read import collect_period
 from cx_pipeline.run_context import RunContext
@@ -31,17 +31,18 @@ from cx_pipeline.table_spec import BuildResult, Check, CheckResult
 SEVERITY_BY_APPLICATION = "severity_by_application"
 ERROR_PATTERNS = "error_patterns"
 FIELD_USAGE = "field_usage"
+SPIKES = "spikes"
 COUNTING_TABLES = (SEVERITY_BY_APPLICATION, "volume_by_subsystem", "daily_summary")
 """They hold no log text."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class _ErrorPatterns(GrowingTable):
-    message_fields: Sequence[str]
+    settings: ErrorPatternSettings
     groups = PATTERN_GROUPS
 
     def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
-        return error_patterns(rows.rows, rows.resolver, self.message_fields)
+        return error_patterns(rows.rows, rows.resolver, self.settings)
 
     def combined(self, results: pl.LazyFrame) -> pl.LazyFrame:
         return combined_patterns(results)
@@ -81,6 +82,19 @@ TOTALS_EQUAL_EVENTS = Check(
 )
 
 
+def _described(**own: str) -> dict[str, str]:
+    return {
+        APPLICATION: "The application, as its label names it.",
+        "subsystemname": "The subsystem, as its label names it.",
+        "priorityclass": "The priority that the events were kept under: high, medium or low.",
+        "severity": "From Debug to Critical.",
+        "events": "The number of events.",
+        "payload_bytes": "The size of their JSON payloads, uncompressed.",
+        "errors": "The number of events at Error or Critical.",
+        "error_rate": "`errors` as a share of `events`, from 0 to 1.",
+    } | own
+
+
 def _counting_table(name: str, grain: str, *groups: str) -> DerivedTable:
     measures = {"events": "count", "payload_bytes": "sum(payload_bytes)"}
     table = measured_table(
@@ -88,22 +102,33 @@ def _counting_table(name: str, grain: str, *groups: str) -> DerivedTable:
         f"One row for each {grain} in the hour: its events and their payload bytes.",
         [TOTALS_EQUAL_EVENTS],
     )
-    return replace(table, reads_column_names=False)
+    return replace(table, reads_column_names=False, columns=_described())
 
 
 def _error_patterns_table(settings: ErrorPatternSettings) -> DerivedTable:
     return _ErrorPatterns(
         name=ERROR_PATTERNS,
-        description="One row for each application, severity and message template in the hour, at Warning and above.",
+        description="One row for each application, severity and message template in the hour"
+        + ("." if settings.all_severities else ", at Warning and above."),
         group=GROUP,
-        digest=f"{settings.digest()}-masked",
+        digest=f"{settings.digest()}-templates2",
         reads_column_names=False,
         lineage={name: [name] for name in (APPLICATION, "severity")}
         | {name: [*settings.message_fields, "raw_data"] for name in ("template", "example")}
         | {name: ["timestamp"] for name in ("first_seen", "last_seen")}
         | {f"example_{name}": [name] for name in ("logid", "source_file", "source_row")},
         preview_order=["events"],
-        message_fields=settings.message_fields,
+        settings=settings,
+        columns=_described(
+            severity="The severity of the events.",
+            template="Their message, with `<*>` for each value. Null if they have no message.",
+            first_seen="The time of the earliest of them.",
+            last_seen="The time of the latest of them.",
+            example="The earliest one's message, without secrets and card numbers.",
+            example_logid="The `logid` of that event.",
+            example_source_file="The archive file that holds that event.",
+            example_source_row="Its row in that file, from 0.",
+        ),
     )
 
 
@@ -115,6 +140,14 @@ _FIELD_USAGE_TABLE = _FieldUsage(
     lineage={APPLICATION: [APPLICATION]}
     | {name: [OVERFLOW, *UNPARSED] for name in ("path", "kind", "events", "bytes", WITH_KEYS)},
     preview_order=["bytes"],
+    columns=_described(
+        path="The field's path.",
+        kind="The kind of its values, such as string or double.",
+        column="The column of `events` that holds them, or `overflow`.",
+        events="The number of events that have such a value.",
+        bytes="The size of the values, uncompressed.",
+        bytes_with_keys="The same with each value's key, quotes and comma.",
+    ),
 )
 
 _DAILY_SUMMARY_TABLE = _DailySummary(
@@ -127,13 +160,42 @@ _DAILY_SUMMARY_TABLE = _DailySummary(
     lineage={name: [name] for name in (APPLICATION, "events", "payload_bytes")}
     | {name: ["severity", "events"] for name in ("errors", "error_rate", "warnings")}
     | {name: ["hr"] for name in ("hours_with_events", "hours_covered")},
-    preview_order=["events"],
+    preview_order=["errors", "events"],
+    columns=_described(
+        warnings="The number of events at Warning.",
+        hours_with_events="How many of the day's hours have events of the application.",
+        hours_covered="How many of the day's hours are built.",
+    ),
+)
+
+_SPIKES_TABLE = SpikesTable(
+    name=SPIKES,
+    description="One row for each application and hour of the day with far more errors than in the hours before.",
+    group=GROUP,
+    digest="1",
+    upstream=SEVERITY_BY_APPLICATION,
+    also_reads=[ERROR_PATTERNS],
+    hours_before=HOURS_BEFORE,
+    daily=True,
+    preview_order=["errors"],
+    columns=_described(
+        hr="The hour of the day, in UTC.",
+        usual_errors=f"The median of `errors` in the {HOURS_BEFORE} hours before.",
+        usual_error_rate="The median of `error_rate` in those hours.",
+        severity="The severity of the hour's commonest Error or Critical message.",
+        template="That message's template, as in `error_patterns`.",
+        message="An example of it.",
+        message_events="The number of events that have it.",
+    ),
 )
 
 
-def built_in_tables(settings: Settings) -> list[DerivedTable]:
+def built_in_tables(settings: Settings) -> list[DownstreamTable]:
     return [
-        _counting_table(SEVERITY_BY_APPLICATION, "application and severity", APPLICATION, "severity"),
+        replace(
+            _counting_table(SEVERITY_BY_APPLICATION, "application and severity", APPLICATION, "severity"),
+            figures={"errors": error_counts()["errors"]},
+        ),
         _counting_table(
             "volume_by_subsystem",
             "application, subsystem and priority class",
@@ -144,4 +206,5 @@ def built_in_tables(settings: Settings) -> list[DerivedTable]:
         _error_patterns_table(settings.error_patterns),
         _FIELD_USAGE_TABLE,
         _DAILY_SUMMARY_TABLE,
+        _SPIKES_TABLE,
     ]

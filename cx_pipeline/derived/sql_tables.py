@@ -142,6 +142,9 @@ def sql_table(settings: AggregateSettings) -> SqlTable:
         group=GROUP,
         digest=settings.digest() + DIALECT,
         upstream=tables[0],
+        columns={
+            name: f"`{text}`" for name, text in (dict(settings.groups) | settings.measures).items() if not settings.sql
+        },
         sql=sql,
     )
 

@@ -64,6 +64,10 @@ class DownstreamTable(TableSpec[Inputs]):
     digest: str
     """Changes whenever the same input would give other rows."""
     upstream: str = EVENTS
+    also_reads: Sequence[str] = ()
+    """Other tables, each built before it."""
+    hours_before: int = 0
+    """How many hours before a period it reads too."""
     reads_column_names: bool = True
     """False when a rewrite upstream, which moves values between columns, cannot change its rows."""
     changes_answers: bool = True
@@ -86,8 +90,13 @@ class DownstreamTable(TableSpec[Inputs]):
     def write_rows(self, context: RunContext, writer: FileWriter, inputs: Inputs) -> int:
         """All of the period's. Returns their number."""
 
+    def hours_read(self, period: Period) -> list[Hour]:
+        return [*(period.hours[0] + back for back in range(-self.hours_before, 0)), *period.hours]
+
     def fingerprint(self, upstream: Snapshot, period: Period) -> int:
-        parts = [self.digest, *map(upstream.version, period.hours)]
+        parts = [self.digest, *map(upstream.version, self.hours_read(period))]
+        for other in (upstream.table.sibling(name).open() for name in self.also_reads):
+            parts += map(other.version, period.hours) if other else ()
         if self.reads_column_names and self.upstream == EVENTS:
             parts += filter(None, (upstream.mark(FILES, hour) for hour in period.hours))
         return fingerprint(parts)
@@ -229,8 +238,8 @@ class DerivedTable(DownstreamTable):
 
     lineage: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each column, the upstream columns or field paths that it comes from."""
-    preview_order: Sequence[str] = ()
-    """The columns whose largest values come first in the UI's preview."""
+    figures: Mapping[str, pl.Expr] = field(default_factory=dict)
+    """Numbers over a period's rows, which the UI plots."""
 
     @abstractmethod
     def transform(self, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:

@@ -3,7 +3,7 @@
 A plain column also holds converted copies of other kinds' values. Their originals are elsewhere, and always win.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 import polars as pl
 
@@ -47,8 +47,11 @@ class Resolver:
         return stored.with_columns(**whole) if whole else stored
 
     def present_paths(self, name: str) -> list[tuple[str, bool]]:
-        """Those of a named column that may have a value, each with whether `overflow` must be looked at."""
-        pairs = ((path, self._may_overflow(path)) for path in self.named[name].paths)
+        return self.present(self.named[name].paths)
+
+    def present(self, paths: Iterable[str]) -> list[tuple[str, bool]]:
+        """Those that may have a value, each with whether `overflow` must be looked at."""
+        pairs = ((path, self._may_overflow(path)) for path in paths)
         return [
             (path, spills)
             for path, spills in pairs

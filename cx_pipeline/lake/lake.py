@@ -33,9 +33,9 @@ class Lake:
 
     def table(self, name: str, folder: str | None = None) -> Table:
         """The same object each time, so that a table is opened once."""
-        folder = folder or name
+        folder = name if folder is None else folder
         if folder not in self._tables:
-            self._tables[folder] = Table(name, self.store.child(folder), self.copies, self._named_columns)
+            self._tables[folder] = Table(name, self.store.child(folder), self.copies, self._named_columns, self.table)
         return self._tables[folder]
 
     def open_all(self, tables: Iterable[Table]) -> None:

@@ -25,6 +25,9 @@ from cx_pipeline.storage.parquet_columns import local_columns
 Result = TypeVar("Result")
 _Source = AbstractContextManager[Path | pa.BufferReader]
 
+HOUR = pl.concat_str("dt", "hr", separator="T").alias("hour")
+"""A row's hour, as users write it."""
+
 _FILES_AT_ONCE = 6
 _BATCH_ROWS = 32_768
 _BATCH_BYTES = 32 << 20
@@ -79,6 +82,16 @@ def is_in_time(hours: HourRange) -> pl.Expr:
     """For rows with a `timestamp`, where the range starts or ends at a time."""
     time = pl.col("timestamp")
     return pl.all_horizontal(time >= hours.since if hours.since else True, time <= hours.until if hours.until else True)
+
+
+def is_in_hours(hours: HourRange) -> pl.Expr:
+    first, last = hours.names()
+    return HOUR.is_between(pl.lit(first), pl.lit(last))
+
+
+def has_hours_in_days(snapshot: Snapshot) -> bool:
+    """True for a daily table whose rows are each of one hour."""
+    return "hr" in snapshot.schema
 
 
 def has_times(snapshot: Snapshot) -> bool:

@@ -54,12 +54,19 @@ class Table:
     """It keeps the snapshot that it last saw. Its own commits move that on, and `refresh` finds other runs'."""
 
     def __init__(
-        self, name: str, store: Store, copies: LocalCopies | None = None, named_columns: NamedColumns | None = None
+        self,
+        name: str,
+        store: Store,
+        copies: LocalCopies,
+        named_columns: NamedColumns,
+        sibling: Callable[[str], "Table"],
     ) -> None:
         self.named_columns = named_columns
+        self.sibling = sibling
+        """Gives another table of the lake."""
         self.name = name
         self.store = store
-        self.copies = copies or LocalCopies()
+        self.copies = copies
         self._log_store = store.child(log.FOLDER)
         self._snapshot: Snapshot | None = None
         self._is_open = False

@@ -73,7 +73,7 @@ def follow_up(context: RunContext, hours: HourRange) -> Backlog:
         for hour in stale
         if not lake.only_waits(hour)
     }
-    days = {day for day in {hour.day for hour in built} if lake.stale_tables(day)} | {hour.day for hour in due}
+    days = lake.stale_days(built) | {hour.day for hour in due}
     waiting = f"{len(stale) - len(due):,} hours wait for a column to change in all others. Run again with no range."
     notices = [waiting] if len(stale) > len(due) else []
     return Backlog(due, frozenset(built) - due.keys(), sorted(days), notices, context)
@@ -115,8 +115,7 @@ def find_backlog(settings: Settings, hours: HourRange, force: bool) -> Backlog:
             build_hour(settings, min(hours.last or running, running))
     if built or not due:  # a build cleans up after itself
         map_requests(lambda table: finish_cleanups(table, hours, settings.keep_replaced), lake.tables.values())
-    days = {day for day in {status.hour.day for status in runnable} if lake.stale_tables(day)}
-    days |= {hour.day for hour in due}
+    days = lake.stale_days(status.hour for status in runnable) | {hour.day for hour in due}
     return Backlog(due, built, sorted(days), notices, context)
 
 

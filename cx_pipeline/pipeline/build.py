@@ -40,13 +40,17 @@ def flatten_hour(settings: Settings, hour: PeriodLike, *, force: bool = False) -
 
 def build_hour(settings: Settings, hour: PeriodLike, *, force: bool = False) -> dict[str, BuildResult]:
     """Builds `events` and then every other table, the hour's day included. The results are by table name."""
-    from cx_pipeline.pipeline.tables import downstream_tables  # `flatten_hour` starts sooner without
+    from cx_pipeline.pipeline.tables import days_that_read, downstream_tables  # `flatten_hour` starts sooner without
 
     context, period = RunContext(settings), parse_hour(hour)
-    tables: list[TableSpec[Any]] = [EVENTS_TABLE, *downstream_tables(settings)]
-    results = _build_or_raise(context, [table for table in tables if not table.daily], period, force)
-    results |= _build_or_raise(context, [table for table in tables if table.daily], period.day, force=False)
-    return {table.name: results[table.name] for table in tables}
+    downstream = downstream_tables(settings)
+    hourly, daily = ([table for table in downstream if table.daily == is_daily] for is_daily in (False, True))
+    results = _build_or_raise(context, [EVENTS_TABLE, *hourly], period, force)
+    own_day, *next_days = days_that_read([period], daily)
+    results |= _build_or_raise(context, daily, own_day, force=False)
+    for day in next_days:
+        _build_or_raise(context, [table for table in daily if table.hours_before], day, force=False)
+    return {name: results[name] for name in (EVENTS_TABLE.name, *(table.name for table in downstream))}
 
 
 def _build_or_raise(

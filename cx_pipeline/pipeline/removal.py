@@ -67,7 +67,17 @@ def remove_expired(context: RunContext) -> Counter[str]:
             if table is context.events:
                 clear_failures(table, [hour for hour in failed_hours(table) if is_expired(hour, retention)])
             purge(table, marks, are_gone=True)
+        if held.spec and held.spec.also_reads:
+            _remove_expiring_day(context, held)
     return removed
+
+
+def _remove_expiring_day(context: RunContext, held: _Held) -> None:
+    """A day may quote log text of hours that expire before it does. It is built again without them."""
+    days = [day for day in held.table.snapshot.periods if is_expired(day.hours[0], context.settings.retention)]
+    held.remove(context, [day for day in days if held.table.snapshot.files_of(day) and _is_behind(context, held, day)])
+    if marks := marked_periods(held.table.snapshot):
+        purge(held.table, marks)
 
 
 def has_retention(context: RunContext) -> bool:

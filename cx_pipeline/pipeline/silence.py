@@ -41,11 +41,11 @@ class Silence:
             if _is_newly_silent(self.now - arrival, self.max_silence)
         }
 
+    def notice_of(self, team: str) -> str:
+        return f"Team {team} has fallen silent: its last file arrived {self._when(self.last_arrivals[team])}."
+
     def notices(self) -> list[str]:
-        lines = [
-            f"Team {team} has fallen silent: its last file arrived {self._when(arrival)}."
-            for team, arrival in self.silent_teams.items()
-        ]
+        lines = list(map(self.notice_of, self.silent_teams))
         if self.is_total:
             last = max(self.last_arrivals.values(), default=None)
             found = f"The last one arrived {self._when(last)}." if last else "The source has none."

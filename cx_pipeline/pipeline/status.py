@@ -1,7 +1,7 @@
 """The one test of whether an hour is built. Sensors, `status`, `run` and queries all ask here."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property, partial
@@ -26,7 +26,7 @@ from cx_pipeline.lake.purge import PURGE
 from cx_pipeline.lake.staging import Staging
 from cx_pipeline.lake.table import Table, period_of
 from cx_pipeline.lake.versions import NO_VERSION, files_mark, fingerprint, was_built_from
-from cx_pipeline.pipeline.tables import downstream_tables
+from cx_pipeline.pipeline.tables import days_that_read, downstream_tables
 from cx_pipeline.run_context import EVENTS, RunContext
 from cx_pipeline.settings.section import digest_of
 from cx_pipeline.storage import StoredFile
@@ -135,6 +135,10 @@ class LakeStatus:
                 ):
                     stale.append(table.name)
         return stale
+
+    def stale_days(self, hours: Iterable[Hour]) -> set[Day]:
+        """Of the days that read those hours."""
+        return {day for day in days_that_read(hours, self.downstream) if self.stale_tables(day)}
 
     def files_to_rewrite(self, period: Period) -> dict[str, str]:
         """The data files of `events`, each with the reason."""

@@ -1,5 +1,6 @@
 """The tables that one set of settings asks for, besides `events`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from cx_pipeline.derived.search_index import SEARCH_INDEX_TABLE
 from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.errors import SettingsError, did_you_mean
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
+from cx_pipeline.hours import Day, Hour, Period
 from cx_pipeline.lake.lake import Lake
 from cx_pipeline.lake.table import DAILY, HOURLY
 from cx_pipeline.run_context import EVENTS
@@ -46,6 +48,13 @@ def downstream_tables(settings: Settings) -> list[DownstreamTable]:
         )
         for table in tables
     ]
+
+
+def days_that_read(hours: Iterable[Period], tables: Iterable[DownstreamTable]) -> list[Day]:
+    """Those hours' own days, and any next day that has begun and looks back at one of them."""
+    ahead, today = max((table.hours_before for table in tables), default=0), Hour.running().day
+    own = {hour for period in hours for hour in period.hours}
+    return sorted({hour.day for hour in own} | {day for hour in own if (day := (hour + ahead).day) <= today})
 
 
 def check_tables(settings: Settings) -> None:

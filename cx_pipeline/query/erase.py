@@ -25,7 +25,7 @@ from cx_pipeline.lake.table import period_of
 from cx_pipeline.lake.transaction import set_marks
 from cx_pipeline.pipeline.build import build_periods
 from cx_pipeline.pipeline.removal import purge_hours, remove_expired, unlisted_table_notices
-from cx_pipeline.pipeline.tables import downstream_tables
+from cx_pipeline.pipeline.tables import days_that_read, downstream_tables
 from cx_pipeline.privacy.erasures import Erasure, erasures_of, record_erasures
 from cx_pipeline.privacy.hashing import hashed
 from cx_pipeline.query.scope import Scope
@@ -133,7 +133,7 @@ def erase(scope: Scope, matches: Sequence[HourMatches]) -> None:
     steps = [
         ([ERASE], hours),
         ([table for table in tables if not table.daily], hours),
-        ([table for table in tables if table.daily], sorted({hour.hours[0].day for hour in hours})),
+        ([table for table in tables if table.daily], days_that_read(hours, tables)),
     ]
     for specs, periods in steps if hours else ():
         for spec, outcomes in build_periods(context, specs, periods, purges=False):  # type: ignore[arg-type]

@@ -8,7 +8,8 @@ from cx_pipeline.derived.built_in import FIELD_USAGE, SEVERITY_BY_APPLICATION
 from cx_pipeline.derived.field_usage import OVERFLOW
 from cx_pipeline.fields.id_keys import looks_like_id
 from cx_pipeline.fields.paths import format_path, parse_path, step
-from cx_pipeline.query.scope import HOUR, Scope
+from cx_pipeline.lake.read import HOUR
+from cx_pipeline.query.scope import Scope
 from cx_pipeline.settings.fields import FieldSettings
 
 _ANY_KEY = ".*"

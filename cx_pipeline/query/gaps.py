@@ -92,7 +92,7 @@ class CoverageCheck:
             remarks = [] if status.hours else ["Neither the archive nor the lake has any hour in this range."]
             if expired := [row.period for row in status.hours if row.state == State.EXPIRED]:
                 remarks += [f"Hours up to {expired[-1]} have expired."] if self.scope.hours.first else []
-            behind = [row for row in status.behind if row.changes_answers]
+            behind = [row for row in status.behind if row.changes_answers and row.concerns(self.scope.teams)]
             self._compared.set_result(Coverage(behind, [*remarks, *status.notices]))
         except Exception as error:
             self._compared.set_exception(error)

@@ -7,7 +7,7 @@ import polars as pl
 
 from cx_pipeline.errors import LakeError, did_you_mean
 from cx_pipeline.hours import HourRange, PeriodLike
-from cx_pipeline.lake.read import has_times, is_in_time, select
+from cx_pipeline.lake.read import has_hours_in_days, has_times, is_in_hours, is_in_time, select
 from cx_pipeline.query.gaps import removed_table_notices
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
@@ -34,4 +34,6 @@ def scan(
         _log.warning(notice)
     selection = select(lake.table(table), hours, teams)
     rows = selection.rows_with(selection.resolver.shown_names(settings.columns))
+    if has_hours_in_days(selection.snapshot):
+        return rows.filter(is_in_hours(hours))
     return rows.filter(is_in_time(hours)) if (hours.since or hours.until) and has_times(selection.snapshot) else rows

@@ -14,9 +14,6 @@ from cx_pipeline.settings.model import Settings
 
 Result = TypeVar("Result")
 
-HOUR = pl.concat_str("dt", "hr", separator="T").alias("hour")
-"""The hour of a row's folder, as users write it."""
-
 
 @dataclass(frozen=True)
 class Scope:
@@ -26,10 +23,12 @@ class Scope:
     """None named means all."""
     tables_read: set[str] = field(default_factory=set, compare=False)
     """The lake's tables that a query has named so far, for the notices that follow its answer."""
+    opened: RunContext | None = field(default=None, compare=False)
+    """Of a run or another scope that has the tables open already."""
 
     @cached_property
     def context(self) -> RunContext:
-        return RunContext(self.settings)
+        return self.opened or RunContext(self.settings)
 
     def expected_hours(self, known: Collection[Hour]) -> list[Hour]:
         """Those in range from the `start` setting until now. An open end stops where the known hours do."""

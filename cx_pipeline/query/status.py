@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from cx_pipeline.concurrency import map_requests
-from cx_pipeline.hours import Hour, HourRange, Period
+from cx_pipeline.hours import Hour, HourRange, Period, team_of
 from cx_pipeline.pipeline.status import HourStatus, LakeStatus, State
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
@@ -22,6 +22,11 @@ class StatusRow:
     bytes_to_read: int = 0
     bytes_to_rewrite: int = 0
     changes_answers: bool = True
+    teams: frozenset[str] = frozenset()
+    """Those that have files to read, if nothing else is due."""
+
+    def concerns(self, teams: Sequence[str]) -> bool:
+        return not teams or not self.teams or not self.teams.isdisjoint(teams)
 
     @classmethod
     def stale(cls, period: Period, tables: Sequence[str]) -> Self:
@@ -62,9 +67,9 @@ def read_status(settings: Settings, hours: HourRange, find_lost: bool = False) -
         to_rewrite = sum(
             lake_status.context.events.snapshot.size(key) for key in lake_status.files_to_rewrite(status.hour)
         )
-        return StatusRow(
-            status.hour, state, reason, len(status.listing.files), to_read, to_rewrite, status.changes_answers
-        )
+        files, teams = len(status.listing.files), frozenset(team_of(file.key) for file in unread.get(status.hour, ()))
+        teams = frozenset() if teams and lake_status.is_stale(status.hour) else teams
+        return StatusRow(status.hour, state, reason, files, to_read, to_rewrite, status.changes_answers, teams)
 
     stale_days = [
         StatusRow.stale(day, tables)

@@ -14,7 +14,7 @@ from cx_pipeline.errors import LakeError, did_you_mean
 from cx_pipeline.events.ledger import Listing
 from cx_pipeline.fields.dialect.values import named_value, shown_column
 from cx_pipeline.hours import have_plain_teams, partition_of, team_of
-from cx_pipeline.lake.read import Selection, has_times, select
+from cx_pipeline.lake.read import Selection, has_hours_in_days, has_times, select
 from cx_pipeline.lake.table import HOURLY, Snapshot
 from cx_pipeline.plain_text import sql_identifier, sql_string
 from cx_pipeline.query.pruning import SCAN, needed_files, scan_conditions
@@ -98,6 +98,8 @@ class Views:
         columns = ", ".join(f"{values} AS {sql_identifier(column)}" for column, values in shown.items())
         ends = {">=": self._scope.hours.since, "<=": self._scope.hours.until} if has_times(snapshot) else {}
         cuts = [f"timestamp {operator} TIMESTAMPTZ '{time}'" for operator, time in ends.items() if time]
+        if has_hours_in_days(snapshot):
+            cuts.append("dt || 'T' || hr BETWEEN '{}' AND '{}'".format(*self._scope.hours.names()))
         where = f" WHERE {' AND '.join(cuts)}" if cuts else ""
         if name != EVENTS:
             return f"SELECT {columns} FROM {self._lake_files(snapshot, selection.files)}{where}"

@@ -1,4 +1,4 @@
-"""Everything that the page shows, read from the aggregate tables alone."""
+"""Everything that the page shows, read from the aggregate tables alone. No figure mixes two teams."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,99 +8,108 @@ import polars as pl
 from cx_pipeline.derived.built_in import ERROR_PATTERNS, SEVERITY_BY_APPLICATION
 from cx_pipeline.derived.daily_summary import error_counts
 from cx_pipeline.errors import CxError
-from cx_pipeline.hours import Hour, HourRange, parse_hour
+from cx_pipeline.fields.fixed_columns import ERRORS, WARNING_AND_ABOVE
+from cx_pipeline.hours import Hour, HourRange, parse_hour, team_of
+from cx_pipeline.lake.read import HOUR
 from cx_pipeline.pipeline.status import State
 from cx_pipeline.privacy.masks import for_display
 from cx_pipeline.query.fields import field_totals
-from cx_pipeline.query.gaps import CoverageCheck, Gap, as_gaps
-from cx_pipeline.query.scope import HOUR, Scope
+from cx_pipeline.query.gaps import CoverageCheck
+from cx_pipeline.query.scope import Scope
+from cx_pipeline.query.spikes import spikes_in
 from cx_pipeline.query.status import StatusRow
 
 _TOP_PATTERNS = 10
-
-_FEWEST_ERRORS = 5
-_TIMES_USUAL = 2
-_STANDARD_DEVIATIONS = 5
-
 _DAYS_BEFORE = 7
 _FIELD = ("path", "kind")
 
 
 @dataclass(frozen=True)
-class Figures:
-    scope: Scope
-    hours: list[Hour]
-    """From the first hour with events to the last."""
+class TeamFigures:
+    name: str
     severities: pl.DataFrame
     """By hour and severity."""
-    rates: pl.DataFrame
+    errors: pl.DataFrame
     """By hour and application."""
     applications: pl.DataFrame
     patterns: pl.DataFrame
     field_bytes: pl.DataFrame
     new_fields: pl.DataFrame
     new_fields_baseline: str
-    gaps: list[Gap]
+    gaps: list[StatusRow]
+    """The hours that the lake is behind on, and those in which the team has no events."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    scope: Scope
+    first: Hour | None
+    last: Hour | None
+    """As asked for. An open end stops where the known hours do."""
+    teams: list[TeamFigures]
+    spikes: pl.DataFrame
+    behind: list[StatusRow]
+    absences: dict[str, list[StatusRow]]
+    """For each team, the built hours that only other teams have events in."""
     remarks: list[str]
 
 
 def gather(check: CoverageCheck) -> Figures:
-    scope = check.scope
-    counts = scope.collect(
-        SEVERITY_BY_APPLICATION,
-        lambda rows: rows.select(HOUR, "applicationname", "severity", "events", "payload_bytes"),
-    )
+    scope = replace(check.scope, opened=check.scope.context)
+    counts = scope.collect(SEVERITY_BY_APPLICATION, lambda rows: rows.with_columns(HOUR))
+    behind = [row for row in check.coverage.behind if isinstance(row.period, Hour)]
+    known = {*map(parse_hour, counts["hour"].unique()), *(row.period.hours[0] for row in behind)}
+    first = scope.hours.first or min(known, default=None)
+    last = min(scope.hours.last, Hour.running()) if scope.hours.last else max(known, default=None)
+    expected = scope.expected_hours(known)
+    teams = [
+        _of_team(replace(scope, teams=[team]), counts.filter(team_id=team), expected, behind)
+        for team in sorted({*_recent_teams(scope, first), *(team for row in behind for team in row.teams)})
+        if not scope.teams or team in scope.teams
+    ]
+    built = scope.context.events.snapshot.version
+    absences = {
+        team.name: [row for row in team.gaps if row.state == State.EMPTY and built(row.period)] for team in teams
+    }
+    return Figures(scope, first, last, teams, spikes_in(scope), check.coverage.behind, absences, check.coverage.remarks)
+
+
+def _recent_teams(scope: Scope, first: Hour | None) -> set[str]:
+    """A team that had events the day before the range is missed in it."""
+    hours = HourRange(first and first + -24, scope.hours.last)
+    return set(map(team_of, scope.context.lake.table(SEVERITY_BY_APPLICATION).snapshot.files(hours)))
+
+
+def _of_team(scope: Scope, counts: pl.DataFrame, expected: list[Hour], behind: list[StatusRow]) -> TeamFigures:
     busy = [parse_hour(hour) for hour in counts["hour"].unique().sort()]
     fields = field_totals(scope)
     new, baseline = new_fields(scope, fields, busy[0]) if busy else (fields, "")
-    rates = counts.group_by("hour", "applicationname").agg(**error_counts()).sort("hour", "applicationname")
     applications = counts.group_by("applicationname").agg(**error_counts(), bytes=pl.sum("payload_bytes"))
     patterns = scope.collect(ERROR_PATTERNS, _top_patterns)
-    return Figures(
-        scope=scope,
-        hours=list(HourRange(busy[0], busy[-1])) if busy else [],
+    field_bytes = fields.group_by("path", is_unparsed=pl.col("kind") == "unparsed").agg(pl.sum("bytes"))
+    gaps = {hour: StatusRow(hour, State.EMPTY, "no events") for hour in set(expected) - set(busy)}
+    gaps |= {row.period.hours[0]: row for row in behind if row.concerns(scope.teams)}
+    return TeamFigures(
+        name=scope.teams[0],
         severities=counts.group_by("hour", "severity").agg(pl.sum("events")),
-        rates=mark_spikes(rates),
+        errors=counts.group_by("hour", "applicationname").agg(**error_counts()),
         applications=applications.sort("bytes", "applicationname", descending=[True, False]),
         patterns=patterns.with_columns(for_display(patterns["example"])),  # before the page cuts it
-        field_bytes=fields.group_by("path").agg(pl.sum("bytes")).sort("bytes", "path", descending=[True, False]),
+        field_bytes=field_bytes.sort("bytes", "path", descending=[True, False]),
         new_fields=new,
         new_fields_baseline=baseline,
-        gaps=_gaps(scope, busy, check.coverage.behind),
-        remarks=check.coverage.remarks,
+        gaps=[gaps[hour] for hour in sorted(gaps)],
     )
 
 
 def _top_patterns(rows: pl.LazyFrame) -> pl.LazyFrame:
     groups = ("applicationname", "severity", "template")
     return (
-        rows.group_by(groups)
+        rows.filter(pl.col("severity").is_in(WARNING_AND_ABOVE))
+        .group_by(groups)
         .agg(pl.sum("events"), pl.min("first_seen"), pl.max("last_seen"), pl.min("example"))
-        .sort("events", *groups, descending=[True, False, False, False])
+        .sort(pl.col("severity").is_in(ERRORS), "events", *groups, descending=[True, True, False, False, False])
         .head(_TOP_PATTERNS)
-    )
-
-
-def _gaps(scope: Scope, busy: list[Hour], behind: list[StatusRow]) -> list[Gap]:
-    """The hours that the lake is behind on, and those in which nothing was logged."""
-    rows = {row.period: row for row in behind if isinstance(row.period, Hour)}
-    for hour in set(scope.expected_hours(busy)).difference(busy, rows):
-        rows[hour] = StatusRow(hour, State.EMPTY, "no events")
-    return as_gaps(rows[hour] for hour in sorted(rows))
-
-
-def mark_spikes(rates: pl.DataFrame) -> pl.DataFrame:
-    """Finds the hours in which an application failed far more often than it usually does.
-
-    Adds `usual` and `is_spike` to rows of `applicationname`, `events`, `errors` and `error_rate`, one an hour.
-    """
-    # The median stays put when the range holds an incident. The lower one does even when it is one hour of two.
-    usual = pl.col("error_rate").quantile(0.5, "lower").over("applicationname")
-    errors, expected = pl.col("errors"), (pl.col("usual") * pl.col("events")).clip(lower_bound=0.5)
-    # Errors that come by chance scatter by the square root of their number, so a quiet application needs more.
-    beyond_chance = errors >= expected + _STANDARD_DEVIATIONS * expected.sqrt()
-    return rates.with_columns(usual=usual).with_columns(
-        is_spike=(errors >= _FEWEST_ERRORS) & (errors >= _TIMES_USUAL * expected) & beyond_chance
     )
 
 

@@ -10,6 +10,7 @@ from msgspec import field
 from msgspec.structs import force_setattr, replace
 
 from cx_pipeline.errors import did_you_mean
+from cx_pipeline.fields.named import BUILT_IN
 from cx_pipeline.fields.names import hive_name
 from cx_pipeline.fields.paths import normalise_path, parse_path
 from cx_pipeline.settings.section import Duration, Retention, Section, check_table_name, digest_of
@@ -23,14 +24,7 @@ _OUTPUT_NAME = re.compile(r"[a-z][a-z0-9_]{0,254}")
 _CALL = re.compile(r"\s*(\w+)\s*(?:\(\s*(.*?)\s*(?:,\s*(-?\d*\.?\d+)\s*)?\))?\s*", re.DOTALL)
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*\"""")
 _LIKE_A_PATH = re.compile(r"\w+(\.\w+|\[\])+")
-_USUAL_MESSAGE_FIELDS = (
-    *(f"data.{key}" for key in ("message", "msg", "Message", "MESSAGE", "short_message", "log", "text", "body")),
-    'data["@message"]',
-    "data.logRecord.body",
-    *(f"data.{parent}.{key}" for parent in ("log", "body", "message", "text") for key in ("message", "msg")),
-    "data.error.message",
-    "data.error",
-)
+_USUAL_MESSAGE_FIELDS = (*BUILT_IN["message"].paths, "data.error.message", "data.error")
 
 
 def is_column_name(source: str) -> bool:
@@ -140,6 +134,7 @@ class AggregateSettings(Section, frozen=True, kw_only=True):
 class ErrorPatternSettings(Section, frozen=True, kw_only=True):
     message_fields: tuple[str, ...] = _USUAL_MESSAGE_FIELDS
     """An event's message is the first of these that it has, or else its `raw_data`."""
+    all_severities: bool = False
 
     def __post_init__(self) -> None:
         force_setattr(self, "message_fields", tuple(map(normalise_path, self.message_fields)))

@@ -10,6 +10,7 @@ from msgspec import Meta
 from cx_pipeline.fields.named import BUILT_IN, NamedColumns
 from cx_pipeline.hours import Day
 from cx_pipeline.settings.aggregates import AggregateSettings, ErrorPatternSettings, is_column_name
+from cx_pipeline.settings.alerts import AlertSettings
 from cx_pipeline.settings.catalog import CatalogSettings
 from cx_pipeline.settings.child_tables import ChildTableSettings
 from cx_pipeline.settings.classifiers import RAW_DATA, ClassifierSettings
@@ -85,6 +86,7 @@ class Settings(Section, frozen=True, kw_only=True):
     exports: dict[str, ExportSettings] = {}
     catalog: CatalogSettings = CatalogSettings()
     crawls: tuple[CrawlSettings, ...] = ()
+    alerts: tuple[AlertSettings, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.max_silence:
@@ -102,6 +104,8 @@ class Settings(Section, frozen=True, kw_only=True):
         names = Counter([*BUILT_IN_TABLES, *self._own_tables, *(crawl.name for crawl in self.crawls), *self.exports])
         if repeated := [name for name, uses in names.items() if uses > 1]:
             raise ValueError(f"two tables are named {repeated[0]!r}. Rename one")
+        if len({alert.name for alert in self.alerts}) < len(self.alerts):
+            raise ValueError("two alerts have one name. Rename one")
         self._check_dagster_names()
         for name, export in self.exports.items():
             if taken := [

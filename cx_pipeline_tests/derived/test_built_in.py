@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cx_pipeline.defs import build_definitions
-from cx_pipeline.derived.error_patterns import template
+from cx_pipeline.derived.templates import readable, templates
 from cx_pipeline.hours import parse_hour
 from cx_pipeline.pipeline.build import build_periods
 from cx_pipeline.pipeline.tables import downstream_tables
@@ -14,7 +14,7 @@ from cx_pipeline_tests.support.archives import HOUR, event
 
 
 def masked(message):
-    return pl.select(template(pl.lit(message, pl.String))).item()
+    return templates(readable(pl.Series([message], dtype=pl.String))).item()
 
 
 @pytest.mark.parametrize(
@@ -22,12 +22,35 @@ def masked(message):
     [
         ("order 550123 could not be paid", "order <*> could not be paid"),
         ("no answer from 10.1.9.7:443 after 3.5s.", "no answer from <*> after <*>."),
-        ("user_42 (ann.lee@example.com) owes -7", "user_<*> (<*>) owes <*>"),
-        ("pod cart-7d9f8-x2k4p of SKU-12", "pod cart-<*> of SKU-<*>"),
+        ("user_42 (ann.lee@example.com) owes -7", "<*> owes <*>"),
+        ("pod cart-7d9f8-x2k4p of SKU-12", "pod <*> of <*>"),
         ("at 2026-03-28T08:50:57.946Z or 28/Mar/2022:08:50:57", "at <*> or <*>"),
         ("fe80::abcd:1 and aa:bb:cc:dd:ee:ff gave 0xDEADBEEF", "<*> and <*> gave <*>"),
         ("a bad facade in std::vector", "a bad facade in std::vector"),
-        (" größe 5\n\tat 订单77失败 ", "größe <*> at 订单<*>失败"),
+        (" größe 5\nat 订单77失败 ", "größe <*> at 订单<*>失败"),
+        ("\x1b[1;31mERROR\x1b[0m disk full", "ERROR disk full"),
+        ('{"level": "error", "msg": "No route to 5"}', "No route to <*>"),
+        ('{"path": "/a", "error": "timed out", "who": "ann"}', '{"path": <*>, "error": "timed out", "who": <*>}'),
+        ("upstream answered HTTP 401 in 503 ms", "upstream answered HTTP 401 in <*>"),
+        ('"GET /cart?who=ann&n=1 HTTP/1.1" 502 17', '"GET <*>" 502 <*>'),
+        ("status=503 code: 404", "status=503 code: <*>"),
+        ("status 200, returned 5000 rows", "status <*>, returned <*> rows"),
+        ('msg="login refused" user=ann role="shop admin"', 'msg="login refused" user=<*> role=<*>'),
+        ("Failed password for ann from mail.example.org", "Failed password for <*> from <*>"),
+        ("no rights for user bob on 'orders'", "no rights for user <*> on <*>"),
+        ("user not found", "user not found"),
+        ("missed at Fri Mar 27 08:10:00 CEST 2026 and on April 1", "missed at <*> and on <*>"),
+        (r"cannot open /etc/app/conf, C:\Temp\a or https://example.org/a", "cannot open <*> or <*>"),
+        ("sent 1190 bytes (1.16 KB) to [1, 2, 3]", "sent <*> to [<*>]"),
+        (
+            "a.b.BadState: no\n\tat a.B.c(B.java:1)\nCaused by: a.Mid: x\n\t... 3 more\nCaused by: a.b.Root: 7 left",
+            "a.b.BadState: no Caused by: a.b.Root: <*> left",
+        ),
+        (
+            'Traceback (most recent call last):\n  File "a.py", line 1\n    f()\nValueError: no stock',
+            "Traceback (most recent call last): ValueError: no stock",
+        ),
+        ("bad password: hunter", "bad password: [secret]"),
         ("x" * 400, "x" * 300),
         (None, None),
     ],

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cx_pipeline.query import find
-from cx_pipeline.query.token_match import Token
+from cx_pipeline.query.search import events as find
+from cx_pipeline.query.search.tokens import Token
 from cx_pipeline_tests.support.archives import HOUR, event, numbered
 
 KEYS = ["a", "A", "b.c", 'q"', "", "é", "1234567", "rebuilt"]
@@ -123,13 +123,13 @@ def test_any_payload_is_rebuilt_from_its_fields(site, ask, seed, columns):
 def test_find_starts_over_when_a_file_is_replaced_under_it(site, ask, monkeypatch):
     site.put("a", numbered([1]))
     site.flatten()
-    row_groups = find.all_row_groups
+    row_groups = find.stored_row_groups
 
     def rebuild_first(*arguments):
-        monkeypatch.setattr(find, "all_row_groups", row_groups)
+        monkeypatch.setattr(find, "stored_row_groups", row_groups)
         site.put("a", numbered([2, 3]))
         site.flatten()
         return row_groups(*arguments)
 
-    monkeypatch.setattr(find, "all_row_groups", rebuild_first)
+    monkeypatch.setattr(find, "stored_row_groups", rebuild_first)
     assert [row["data"]["n"] for row in ask("find", "shop")] == [2, 3]

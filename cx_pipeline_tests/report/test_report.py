@@ -1,14 +1,11 @@
 import re
+import shlex
 from html.parser import HTMLParser
 from pathlib import Path
-
-import polars as pl
-import pytest
 
 import cx_pipeline as cx
 from cx_pipeline.demo.archive import TRACE_ID, write_sample
 from cx_pipeline.hours import parse_hour
-from cx_pipeline.report.figures import mark_spikes
 from cx_pipeline_tests.support.archives import HOUR, event
 
 
@@ -25,8 +22,8 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        if tag in ("section", "table"):
-            self._section = dict(attributes).get("id", self._section)
+        if tag == "section" or ("id", "behind") in attributes:
+            self._section = dict(attributes).get("id") or dict(attributes).get("class")
 
     def handle_data(self, data):
         self._texts.setdefault(self._section, []).extend(data.split())
@@ -35,37 +32,26 @@ class Page(HTMLParser):
         return " ".join(self._texts.get(section, ()))
 
 
-@pytest.mark.parametrize(
-    ("events", "errors", "spikes"),
-    [
-        (1000, [10, 12, 90, 9], [2]),
-        (1000, [10, 90], [1]),
-        (1000, [0, 0, 5, 4], [2]),
-        (1000, [900], []),
-        (100, [2, 3, 8, 2], []),
-        (10**6, [10_000, 10_000, 15_000], []),
-    ],
-)
-def test_spikes(events, errors, spikes):
-    rates = pl.DataFrame({"errors": errors}).with_columns(
-        applicationname=pl.lit(None, pl.String), events=events, error_rate=pl.col("errors") / events
-    )
-    assert mark_spikes(rates)["is_spike"].arg_true().to_list() == spikes
-
-
 def test_the_demo_shows_its_spike_and_its_trace(site, cli):
     for hour in write_sample(site.source, parse_hour("2026-03-29T01")):
         cx.build_hour(site.settings, hour)
     page = Page(cli)
-    assert re.findall(r"(\w+) (2026\S+)", page["spikes"]) == [
+    assert re.findall(r"(\w+) team 23333 · (2026\S+)", page["spikes"]) == [
         (name, "2026-03-28T23") for name in ("payments", "checkout", "gateway")
     ]
-    assert page["error-rate"].count("Spike at 2026-03-28T23") == 3
-    assert "payments Error no answer from acquirer <*> after <*> ms" in page["patterns"]
-    assert "data.warehouse string new kind inventory 2026-03-29T00" in page["new-fields"]
+    assert page["errors"].count("Spike, 2026-03-28T23") == 3
+    assert "no answer from acquirer <*> after <*>" in page["patterns"]
+    assert page["patterns"].index("Error in scheduler") < page["patterns"].index("Warning in search")
+    assert re.search(r"data.warehouse string new kind \d+ values since 2026-03-29T00, in inventory", page["new-fields"])
     assert "data.warehouse string new kind" in Page(cli, "--from", "2026-03-29")["new-fields"]
+    assert page["field-bytes"].count("(unparsed payloads)") == 1
+
+    alone = Page(cli, "--from", "2026-03-28T23", "--to", "2026-03-28T23")["spikes"]
+    errors, message, command = re.search(r"(\d+) errors .*?%\), .*?\) (.*?) cx-pipeline (.*?--to \S+)", alone).groups()
+    assert message.startswith("no answer from acquirer")
+    assert len(cli(*shlex.split(command)).out.splitlines()) == int(errors)
     assert "data.short_message" in page["field-bytes"]
-    assert page["gaps"] == "Gaps None found."
+    assert not page["gaps"]
     trace = re.findall(r'"applicationname":"(\w+)","data"', cli("find", TRACE_ID).out)
     assert trace == ["checkout", "inventory", "payments", "checkout", "gateway"]
 
@@ -77,10 +63,11 @@ def test_log_text_stays_text_and_gaps_are_listed(any_site, cli):
     any_site.put("a", [event({})], hour="2026-03-28T11")
     page = Page(cli, "--from", HOUR, "--to", "2026-03-28T11", "--output", "out/page.html")
     assert not page.tags & {"script", "img", "link", "iframe"}
-    assert set(re.findall(r"https?://[^\s\"]+", page.html)) == {"http://www.w3.org/2000/svg"}
-    for section in ("error-rate", "patterns", "application-bytes", "field-bytes"):
+    assert not re.findall("https?://", page.html)
+    for section in ("errors", "patterns", "application-bytes", "field-bytes"):
         assert text.replace("\u202e", "\\u202e") in page[section]
-    assert page["gaps"].endswith("2026-03-28T09 to 2026-03-28T10 empty no events 2026-03-28T11 missing never built")
+    assert page["gaps"].endswith("2026-03-28T09 to 2026-03-28T10 empty: no events 2026-03-28T11 missing: never built")
+    assert "(no name)" in page["application-bytes"]
 
 
 def test_an_empty_range_a_long_one_and_a_page_in_the_source(site, cli):
@@ -90,3 +77,20 @@ def test_an_empty_range_a_long_one_and_a_page_in_the_source(site, cli):
     assert "no events in this range" in Page(cli, "--last", "2h").html
     assert "events in each 65 hours" in Page(cli)["severity"]
     assert "only ever read" in cli("report", "--output", site.source.url_of("page.html")).err
+
+
+def test_gaps_are_marked_for_the_team_that_has_them(site, cli):
+    for team, hour in ("1", "08"), ("2", "08"), ("1", "09"), ("1", "10"), ("2", "10"):
+        site.put("a", [event({}, "")], team=team, hour=f"2026-03-28T{hour}")
+        site.build(f"2026-03-28T{hour}")
+    site.put("late", [event({})], team="2", hour="2026-03-28T10")
+    asked = "--from", HOUR, "--to", "2026-03-28T11"
+    first, second = (Page(cli, *asked, "--team", team) for team in "12")
+    assert not first["behind"]
+    assert re.findall(r"T(\d\d) (has no events|is \w+)", first["severity"]) == [("11", "has no events")]
+    assert re.findall(r"T(\d\d) (?:has no events|is stale)", second["severity"]) == ["09", "10", "11"]
+    assert (
+        "cx-pipeline run --from 2026-03-28T10 --to 2026-03-28T10 Team 2 has no files in 2026-03-28T09,"
+        in second["behind"]
+    )
+    assert Page(cli, *asked)["application-bytes"].count("(empty name)") == 2

@@ -18,8 +18,8 @@ _BITS_A_WORD = 5
 @kernel
 def add(offsets: Ints, text: Bytes, salt: int, blocks: Words) -> int:
     for number in range(len(offsets) - 1):
-        first = at = np.int64(offsets[number])
-        end = np.int64(offsets[number + 1])
+        first = at = int(offsets[number])
+        end = int(offsets[number + 1])
         while at < end:
             if not _IN_WORD[byte(text, at)]:
                 at += 1

@@ -34,7 +34,7 @@ class _Hits(NamedTuple):
 
 def find_events(
     scope: Scope, condition_for: Callable[[Selection], Condition], limit: int | None = None
-) -> Iterator[pl.DataFrame]:
+) -> Generator[pl.DataFrame, None, None]:
     """Frames come all the while, also empty ones, so that the caller can stop a search that finds nothing.
 
     When a build replaces a file under it, it goes on from the last event that it gave.

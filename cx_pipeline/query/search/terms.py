@@ -114,7 +114,7 @@ class Range(Term):
         if kind == "string" and self._type is datetime:
             values = read_timestamps(values.fill_null("").rechunk().to_arrow())
         elif kind == "string" and self._type is Decimal:
-            texts = values.set(~values.str.contains(NUMBER_TEXT).fill_null(False), None)  # type: ignore[arg-type]
+            texts = values.set(~values.str.contains(NUMBER_TEXT).fill_null(False), None)
             wholes, others = (texts.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
             return self._holds(wholes).fill_null(self._holds(others))
         return self._holds(values)

@@ -1,0 +1,1 @@
+"""Alerts: what there is to tell, telling it once, and the webhook that it is posted to."""
