@@ -1,6 +1,6 @@
 """A child table: one row for each element of an array, flattened as `events` is."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -17,6 +17,7 @@ from cx_pipeline.fields.paths import is_within
 from cx_pipeline.flatten.elements import elements_of
 from cx_pipeline.flatten.pieces import POSITION, Piece
 from cx_pipeline.flatten.stored import stored_piece
+from cx_pipeline.flatten.streaming import joined
 from cx_pipeline.hours import Period, team_of
 from cx_pipeline.lake.data_files import FileWriter
 from cx_pipeline.privacy.erasures import Erasures
@@ -59,22 +60,10 @@ class ChildTable(GrowingTable):
 
         files = TeamRows(rows.snapshot, list(filter(may_have_any, rows.files)), rows.source_files)
         groups = files.row_groups({*FIXED_COLUMNS, *arrays, *kept} - {"raw_data"})
-        return EventsWriter(writer, context.settings.fields).write(_joined(groups), piece_of)
+        return EventsWriter(writer, context.settings.fields).write(joined(groups, _BATCH_BYTES), piece_of)
 
     def merge(self, context: RunContext, writer: FileWriter, keys: list[str]) -> None:
         EventsWriter(writer, context.settings.fields).rewrite(keys)
-
-
-def _joined(groups: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Row groups are too small to spread the cost of each call."""
-    waiting, size = [], 0.0
-    for group in groups:
-        waiting.append(group)
-        if (size := size + group.estimated_size()) >= _BATCH_BYTES:
-            yield pl.concat(waiting, how="diagonal")
-            waiting, size = [], 0
-    if waiting:
-        yield pl.concat(waiting, how="diagonal")
 
 
 def child_table(own: ChildTableSettings, settings: Settings) -> ChildTable:

@@ -8,12 +8,13 @@ from cx_pipeline.concurrency import map_ahead
 from cx_pipeline.derived.templates import readable, templates
 from cx_pipeline.fields.fixed_columns import WARNING_AND_ABOVE
 from cx_pipeline.fields.resolver import Resolver
-from cx_pipeline.flatten.streaming import batches, lazy_frames
+from cx_pipeline.flatten.streaming import batches, joined, lazy_frames
 from cx_pipeline.privacy.masks import for_display
 from cx_pipeline.settings.aggregates import ErrorPatternSettings
 from cx_pipeline.storage.spill import in_parts
 
 _MOST_THREADS = 4
+_BATCH_BYTES = 3 << 20
 _LONGEST_EXAMPLE = 2000
 PATTERN_GROUPS = ("applicationname", "severity", "template")
 _IDENTITY = ("logid", "source_file", "source_row")
@@ -41,14 +42,14 @@ def combined_patterns(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 def _combined(rows: pl.LazyFrame, of_batch: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.LazyFrame:
     def patterns() -> Iterator[pl.DataFrame]:
-        found = map_ahead(of_batch, batches(rows), min(pl.thread_pool_size(), _MOST_THREADS))
+        found = map_ahead(of_batch, joined(batches(rows), _BATCH_BYTES), min(pl.thread_pool_size(), _MOST_THREADS))
         return (_merged(part).sort(PATTERN_GROUPS) for part in in_parts(found, PATTERN_GROUPS))
 
     return lazy_frames(patterns, rows.collect_schema())
 
 
 def _patterns_of(events: pl.DataFrame) -> pl.DataFrame:
-    messages = readable(events["example"])
+    messages = readable(events["example"].rechunk())
     patterns = _merged(events.with_columns(template=templates(messages), example=messages))
     masked = for_display(patterns["example"].str.head(2 * _LONGEST_EXAMPLE))  # before the cut, which could halve a card
     return patterns.with_columns(masked.str.head(_LONGEST_EXAMPLE))

@@ -19,3 +19,15 @@ def lazy_frames(make: Callable[[], Iterable[pl.DataFrame]], schema: Mapping[str,
         return (pl.concat([no_rows, frame], how="diagonal") for frame in make())
 
     return register_io_source(frames, schema=no_rows.schema)
+
+
+def joined(groups: Iterable[pl.DataFrame], least_bytes: int) -> Iterator[pl.DataFrame]:
+    """Row groups are too small to spread the cost of each call."""
+    waiting, size = [], 0.0
+    for group in groups:
+        waiting.append(group)
+        if (size := size + group.estimated_size()) >= least_bytes:
+            yield pl.concat(waiting, how="diagonal")
+            waiting, size = [], 0
+    if waiting:
+        yield pl.concat(waiting, how="diagonal")

@@ -18,6 +18,9 @@ from cx_pipeline.lake.table import LEDGERS, Snapshot, Table, period_of
 from cx_pipeline.lake.versions import OUR_NAME, version_text
 from cx_pipeline.storage import StoredFile
 
+SLACK_SECONDS = 60
+"""A reminder that is no later than this is not written again."""
+
 _ORPHAN_SECONDS = 86_400
 _STAGED_SECONDS = 30 * 86_400
 _REMINDERS = "_sweep"
@@ -106,7 +109,9 @@ def _clean(table: Table, reminders: list[_Reminder], ranges: list[HourRange], ke
         deadlines = dict(_deadlines(listed, current, keep_replaced))
         expired += [key for key, deadline in deadlines.items() if deadline <= now]
         if later := {key: deadline for key, deadline in deadlines.items() if deadline > now}:
-            renewed.add(remind(table, hours, min(later.values())))
+            when = min(later.values())
+            serving = (one.key for one in reminders if one.hours == hours and when <= one.when <= when + SLACK_SECONDS)
+            renewed.add(next(serving, None) or remind(table, hours, when))
     table.store.delete(expired)
     # The reminders go last, so that they outlive a failure above.
     done = [item.key for item in reminders if any(hours.covers(item.hours) for hours in ranges)]

@@ -43,6 +43,9 @@ _BLANK = b'{"commitInfo":{"operation":"PURGED"}}\n'
 _LARGEST_KEPT = 128 << 10
 _RETENTION_SECONDS = 30 * 86_400  # Delta's default
 _OWN_RETENTION = {"delta.logRetentionDuration", "delta.enableExpiredLogCleanup"}
+_tail_starts: dict[str, int] = {}
+"""By URL, where this process last found a log's tail to start. It is only a hint, which saves a request."""
+
 _log = logging.getLogger(__name__)
 
 
@@ -188,8 +191,10 @@ def read_log(store: Store, known: Log | None = None) -> Log | None:
             with suppress(FileVanishedError):
                 return _fetch(store, listed, known)
     with suppress(FileVanishedError, msgspec.MsgspecError):
-        first = msgspec.json.decode(store.read(_LAST_CHECKPOINT), type=_LastCheckpoint).version
+        first = _tail_starts.pop(store.url, None)
+        first = first or msgspec.json.decode(store.read(_LAST_CHECKPOINT), type=_LastCheckpoint).version
         if log := _fetch(store, _list(store, first)):
+            _tail_starts[store.url] = _number(min(log.tail))
             return log
     return with_retries(lambda: _fetch(store, _list(store, 0)), refresh=lambda: None, tries=3)
 

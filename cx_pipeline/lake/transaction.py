@@ -16,7 +16,7 @@ import polars as pl
 
 from cx_pipeline.concurrency import together
 from cx_pipeline.hours import HourRange, Period, parse_period, partition_of
-from cx_pipeline.lake.cleanup import missing_files, remind
+from cx_pipeline.lake.cleanup import SLACK_SECONDS, missing_files, remind
 from cx_pipeline.lake.data_files import DataFile, file_name
 from cx_pipeline.lake.errors import with_retries
 from cx_pipeline.lake.log import TAG
@@ -58,7 +58,7 @@ class Transaction:
         self._table = table
         self._updates: list[tuple[int, Update]] = []
         """Each with the version that its period will have."""
-        remind(table, hours, time.time() + _LONGEST_RUN_SECONDS)  # in case this process dies
+        remind(table, hours, time.time() + _LONGEST_RUN_SECONDS + SLACK_SECONDS - 1)  # in case this process dies
 
     def add(self, update: Update) -> None:
         version = update.base if update.inputs is None else new_version(update.inputs, replacing=update.base)

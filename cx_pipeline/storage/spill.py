@@ -43,11 +43,26 @@ class Spill(ExitStack):
             self._flush()
         elif self._held:
             yield self._take()
-        for bucket, spans in self._spans.items():
-            with Spill(self._keys, 2 + self._sizes[bucket] * 2 // PART_BYTES, self._splits + 1) as inner:
-                for start, length in spans:
-                    inner.add(pl.read_ipc_stream(os.pread(self._file.fileno(), length, start)))
+        for spans, size in self._joined_buckets():
+            frames = (pl.read_ipc_stream(os.pread(self._file.fileno(), length, start)) for start, length in spans)
+            if size <= PART_BYTES:
+                yield pl.concat(frames, how="diagonal")
+                continue
+            with Spill(self._keys, 2 + size * 2 // PART_BYTES, self._splits + 1) as inner:
+                for frame in frames:
+                    inner.add(frame)
                 yield from inner.parts()
+
+    def _joined_buckets(self) -> list[tuple[list[tuple[int, int]], int]]:
+        """Small ones share a part, since each part has a cost of its own."""
+        parts: list[tuple[list[tuple[int, int]], int]] = []
+        for bucket, spans in self._spans.items():
+            size = self._sizes[bucket]
+            if parts and parts[-1][1] + size <= PART_BYTES:
+                parts[-1] = parts[-1][0] + spans, parts[-1][1] + size
+            else:
+                parts.append((spans, size))
+        return parts
 
     def _take(self) -> pl.DataFrame:
         held, self._held, self._held_bytes = self._held, [], 0

@@ -50,6 +50,8 @@ def test_the_graph():
         "error_patterns": ["events"],
         "field_usage": ["events"],
         "daily_summary": ["severity_by_application"],
+        "spikes": ["severity_by_application", "error_patterns"],
+        "search_index": ["events"],
         "orders": ["events"],
         "order_items": ["events"],
         "requests_5m": ["events"],

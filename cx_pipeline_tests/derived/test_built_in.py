@@ -11,6 +11,7 @@ from cx_pipeline.pipeline.build import build_periods
 from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import RunContext
 from cx_pipeline_tests.support.archives import HOUR, event
+from cx_pipeline_tests.support.runs import materializations
 
 
 def masked(message):
@@ -119,7 +120,7 @@ def test_an_old_day_refreshes_by_itself_when_one_of_its_hours_does(site):
             )
             days = [request.partition_key for request in sensor.evaluate_tick(context).run_requests]
         for day in days:
-            (made,) = job.execute_in_process(partition_key=day).asset_materializations_for_node("daily_summary")
+            (made,) = materializations(job.execute_in_process(partition_key=day), "daily_summary")
             assert "| shop |" in made.metadata["preview"].value
             assert made.metadata["dagster/column_lineage"].value.deps_by_column["errors"]
         return days

@@ -13,12 +13,17 @@ from cx_pipeline.errors import CxError, LakeError
 from cx_pipeline.hours import HourRange, parse_hour
 from cx_pipeline.lake.cleanup import clean_up
 from cx_pipeline.lake.data_files import FileWriter
-from cx_pipeline.lake.table import HOURLY, LEDGER, Table
+from cx_pipeline.lake.lake import Lake
+from cx_pipeline.lake.table import HOURLY, LEDGER
 from cx_pipeline.lake.transaction import Transaction, Update, change_columns
 from cx_pipeline.storage import open_store
 
 HOUR = parse_hour("2026-03-28T08")
 SCHEMA = {"n": pl.Int64()}
+
+
+def table_in(store):
+    return Lake(store, {}).table("t", "")
 
 
 @pytest.fixture
@@ -28,7 +33,7 @@ def store(tmp_path):
 
 def begin(store, *hours, **columns):
     """As a run of its own would: the transaction, and the keys of its files."""
-    table, hours, keys = Table("t", store), hours or [HOUR], set()
+    table, hours, keys = table_in(store), hours or [HOUR], set()
     snapshot, transaction = table.open_or_create(SCHEMA, HOURLY), Transaction(table, HourRange.spanning(hours))
     for hour in hours:
         writer = FileWriter(table, hour, snapshot.version(hour))
@@ -43,7 +48,7 @@ def commit(store, *hours, **columns):
 
 
 def rows(store):
-    snapshot = Table("t", store).snapshot
+    snapshot = table_in(store).snapshot
     return snapshot.scan(snapshot.files(HourRange())).drop(HOURLY).collect().sort("n").to_dicts()
 
 
@@ -54,7 +59,7 @@ def age(store, keys, days):
 
 def test_a_late_create_does_not_replace_the_table(store, monkeypatch):
     commit(store, n=[1])
-    table = Table("t", store)
+    table = table_in(store)
     answers, really_open = [None], table.open
     monkeypatch.setattr(table, "open", lambda: answers.pop() if answers else really_open())
     assert table.open_or_create({"other": pl.String()}, HOURLY).schema == SCHEMA
@@ -63,7 +68,7 @@ def test_a_late_create_does_not_replace_the_table(store, monkeypatch):
 
 def test_a_commit_keeps_the_columns_that_another_run_added_meanwhile(store):
     slow, _ = begin(store, n=[1])
-    change_columns(Table("t", store), lambda snapshot: (SCHEMA | {"m": pl.String()}, {}))
+    change_columns(table_in(store), lambda snapshot: (SCHEMA | {"m": pl.String()}, {}))
     commit(store, HOUR + 1, n=[2], m=["x"])
     slow.commit()
     assert rows(store) == [{"n": 1, "m": None}, {"n": 2, "m": "x"}]
@@ -89,7 +94,7 @@ def test_of_two_updates_from_one_version_only_one_commits_and_the_other_hours_go
 
 def test_cleanup_spares_what_may_yet_be_committed_for_a_day(store):
     def files_after_cleanup():
-        clean_up(Table("t", store), HourRange.of(HOUR), timedelta())
+        clean_up(table_in(store), HourRange.of(HOUR), timedelta())
         return {file.key for file in store.files("team_id=1")}
 
     (_, doomed), (transaction, winner) = begin(store, n=[1]), begin(store, n=[2])
@@ -103,14 +108,14 @@ def test_cleanup_spares_what_may_yet_be_committed_for_a_day(store):
 
 def test_our_view_is_deltalakes_across_checkpoints_and_other_tools_commits(root):
     store = open_store(root)
-    watcher = Table("t", store)
+    watcher = table_in(store)
     assert watcher.open() is None
     for n in range(23):
         commit(store, HOUR + n % 11, n=[n])
         delta = DeltaTable(store.url, storage_options=store.engine_options())
         if n % 7 == 6:
             delta.delete(f"n = {n - 1}")
-        for snapshot in watcher.refresh(), Table("t", store).snapshot:
+        for snapshot in watcher.refresh(), table_in(store).snapshot:
             assert list(map(store.url_of, snapshot.files(HourRange()))) == sorted(delta.file_uris())
             assert snapshot.version(HOUR + 1) == (delta.transaction_version(f"cx_pipeline:{HOUR + 1}") or 0)
     assert len(watcher.snapshot.log.tail) <= 10

@@ -116,7 +116,7 @@ def test_a_plan_is_written_in_parts_by_contexts_that_share_only_bytes(site):
     assert (transaction.commit(), site.numbers(), site.flatten(hour).changed) == ([], [0, 1, 2], False)
 
 
-@pytest.mark.parametrize(("commits", "kept"), [(1, 1), (6, 2), (13, 3)])
+@pytest.mark.parametrize(("commits", "kept"), [(1, 1), (7, 2), (15, 3)])
 def test_a_killed_range_keeps_what_it_had_committed(site, monkeypatch, commits, kept):
     fill(site)
     monkeypatch.setenv("BUILD", f"{BUILD_RANGE}\nbuild.BATCH_BYTES = 1\nbuild_range(0, 6)")

@@ -77,7 +77,7 @@ def test_a_small_file_on_s3_takes_one_request(s3_site, proxy, ask):
         proxy.requests.clear()
         assert ask(*command)
         asked = [request.method for request in proxy.requests if re.search("events(/|%2F)team_id.*hr", request.path)]
-        assert asked == ["GET"] * len(APPLICATIONS), command
+        assert asked == ["GET"] * len(APPLICATIONS) * (2 if "find" in command else 1), command  # to look, and to print
 
 
 def test_bounds_outlive_a_checkpoint(site):
