@@ -3,10 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-export DAGSTER_HOME ?= $(CURDIR)/.dagster
+# The demo keeps its runs apart from those of a real archive.
+HAS_SETTINGS := $(wildcard cx_pipeline.toml)$(CX_CONFIG)$(CX_SOURCE)$(CX_LAKE)
+OUR_HOME := $(CURDIR)/$(if $(and $(HAS_SETTINGS),$(filter-out demo,$(MAKECMDGOALS))),.dagster,.cx_demo/dagster)
+export DAGSTER_HOME ?= $(OUR_HOME)
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: demo ui test test-budgets test-daemon test-install test-floors test-athena test-cluster lint bench
+.PHONY: demo ui test test-budgets test-daemon test-install test-floors test-newest test-athena test-cluster lint bench
 
 demo: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
 	$(BIN)/cx-pipeline demo
@@ -29,7 +32,10 @@ test-install: .venv/.installed-dev
 test-floors: .venv/.installed-dev
 	$(BIN)/pytest -m floors
 
-# These two install their servers from conda-forge into .tools, and need micromamba.
+# These install Python or their servers from conda-forge into .tools, and need micromamba.
+test-newest: .venv/.installed-dev
+	$(BIN)/pytest -m newest
+
 test-athena: .venv/.installed-dev
 	$(BIN)/pytest -m athena
 
@@ -60,7 +66,7 @@ $(BIN)/python:
 	@touch $@
 
 # Dagster reads its settings only from its home. A home of your own is left alone.
-$(DAGSTER_HOME)/dagster.yaml: $(if $(filter $(CURDIR)/.dagster,$(DAGSTER_HOME)),FORCE)
+$(DAGSTER_HOME)/dagster.yaml: $(if $(filter $(OUR_HOME),$(DAGSTER_HOME)),FORCE)
 	@mkdir -p $(@D) && cp dagster.yaml $@
 
 FORCE:

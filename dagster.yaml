@@ -13,10 +13,9 @@ concurrency:
         value: {applyLimitPerUniqueValue: true}
         limit: 1
 
-# The default launcher cannot tell that a run was killed, so the time limit is what frees its slot.
+# There is no time limit. The sensor dead_runs ends a run that was killed, and frees its slot.
 run_monitoring:
   enabled: true
-  max_runtime_seconds: 3600
 
 # For crashes. The sensors try a failed hour again, with back-off.
 run_retries:

@@ -1,6 +1,7 @@
 """One run's view of the source and the lake."""
 
 from functools import cached_property
+from typing import Any
 
 from cx_pipeline.archive.listing import Archive
 from cx_pipeline.errors import LakeError, SettingsError
@@ -26,6 +27,8 @@ class RunContext:
         self.settings = settings
         self.lake = Lake(open_store(settings.lake, settings.lake_s3), settings.named_columns)
         self.events = self.lake.table(EVENTS)
+        self.written_ahead: dict[str, Any] = {}
+        """By table, what other steps of the run have written of a large hour. The table's build takes it from here."""
         self._archive: Archive | None = None
         self._listed_hours: HourRange | None = None
         self._listed_files: dict[Hour, list[StoredFile]] = {}

@@ -14,28 +14,33 @@ MAX_LINE_CHARACTERS = 16_000_000
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-def lines_at(location: str) -> Iterator[NumberedLine]:
+def lines_at(location: str, errors: str = "replace") -> Iterator[NumberedLine]:
     """`numbered_lines` of the file at an absolute path or an `s3://` URL."""
     folder, _, name = location.rpartition("/")
     with open_store(folder or "/").open(name) as stream:
-        yield from numbered_lines(stream, location)
+        yield from numbered_lines(stream, location, errors)
 
 
-def numbered_lines(stream: BinaryIO, name: str) -> Iterator[NumberedLine]:
-    """Each line that is not blank, without its ending, and its number from 1. Lazy; `name` is for messages."""
+def numbered_lines(stream: BinaryIO, name: str, errors: str = "replace") -> Iterator[NumberedLine]:
+    """Each line that is not blank, without its ending, and its number from 1. Lazy; `name` is for messages.
+
+    Logs quote what clients sent, so by default a byte that is not UTF-8 reads as U+FFFD, as it does in Athena.
+    """
     try:
         with (
             io.BufferedReader(cast(Any, stream)) as buffered,
-            io.TextIOWrapper(_unzipped(buffered), encoding="utf-8-sig") as text,
+            io.TextIOWrapper(_unzipped(buffered), encoding="utf-8-sig", errors=errors) as text,
         ):
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise UnreadableFileError(
                         f"Line {number} of {name} is longer than {MAX_LINE_CHARACTERS:,} characters. Is it a log file?"
                     )
+                if number == 1 and "\0" in line:
+                    raise UnicodeError  # UTF-16, or no text at all
                 if not line.isspace():
                     yield number, line.removesuffix("\n")
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise UnreadableFileError(f"{name} is not UTF-8 text. Save it again with the UTF-8 encoding.") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise UnreadableFileError(f"{name} is a damaged gzip file ({error}). Fetch it again.") from None

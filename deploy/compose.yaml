@@ -56,5 +56,11 @@ services:
     # A worker that is asked to stop finishes its run first.
     stop_grace_period: 10m
 
+  # For the parts of a large hour, with executor = "celery" in [large_hours].
+  part-worker:
+    <<: *pipeline
+    command: [celery, --app, dagster_celery.app, worker, --queues, parts]
+    deploy: {replicas: 2}
+
 volumes:
   postgres:

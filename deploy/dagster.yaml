@@ -30,8 +30,7 @@ concurrency:
 run_monitoring:
   enabled: true
   poll_interval_seconds: 10
-  # A worker that vanishes whole leaves its task "started". Only this limit ends that run.
-  max_runtime_seconds: 3600
+  # There is no time limit. The sensor dead_runs ends the run of a worker that has vanished whole.
   # While a worker is down, a launched run waits for another to finish.
   start_timeout_seconds: 3600
 

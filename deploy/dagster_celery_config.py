@@ -14,3 +14,8 @@ worker_prefetch_multiplier = 1
 worker_disable_prefetch = True
 # In KiB. A process that a large hour has grown is replaced after that run.
 worker_max_memory_per_child = 2 << 20
+
+# A step of a large hour whose worker has vanished goes to another worker after this many seconds. So does one that
+# takes longer, which only wastes work.
+task_annotations = {"execute_plan": {"acks_late": True, "reject_on_worker_lost": True}}
+broker_transport_options = {"visibility_timeout": int(os.environ.get("CX_WORKER_TIMEOUT", "300"))}

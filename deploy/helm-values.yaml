@@ -2,6 +2,10 @@
 telemetry:
   enabled: false
 
+# Plain postgresql:// asks SQLAlchemy for psycopg 3, and the image has psycopg2.
+postgresql:
+  postgresqlScheme: postgresql+psycopg2
+
 dagster-user-deployments:
   enabled: true
   deployments:

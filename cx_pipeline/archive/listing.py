@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 from typing import Self
 
 from cx_pipeline.concurrency import map_requests
@@ -20,6 +20,8 @@ _USUAL_PREFIXES = ("", "parquet/v1", "cx/parquet/v1")
 _LONGEST_SINGLE_LISTING = 48  # hours
 _DATA_KEY = re.compile(r"team_id=[^/]+/dt=(\d{4}-\d\d-\d\d)/hr=(\d\d)/[^/_.][^/]*\.(?i:parquet)")
 _VISIBLE_PARQUET = re.compile(r"(?:[^/_.][^/]*/)*[^/_.][^/]*\.parquet", re.IGNORECASE)
+_INSIDE_ARCHIVE = re.compile(r"(.*)/team_id=([^/]+)(?:/dt=([^/]+)(?:/hr=([^/]+))?)?")
+_DAY_OR_HOUR_FOLDER = re.compile("(dt|hr)=")
 _TEAM_FOLDER = re.compile(r"team_?id", re.IGNORECASE)
 
 
@@ -34,16 +36,11 @@ class Archive:
 
     @classmethod
     def find(cls, location: Store) -> Self:
-        for prefix in _USUAL_PREFIXES:
+        for prefix in _USUAL_PREFIXES if not location.url.lower().endswith(".parquet") else ():
             store = location.child(prefix)
             if teams := store.partition_values("team_id"):
                 return cls(store, teams)
-        folders = location.folders()
-        holds = f"It holds {', '.join(folders[:5])}." if folders else "It has no folders, or does not exist."
-        raise NoArchiveError(
-            f"No team_id=… folder is in {location.url}, nor in parquet/v1 or cx/parquet/v1 below it. {holds} "
-            "Point the source at the folder that holds team_id=…, or run `cx-pipeline demo` to get a sample."
-        )
+        raise NoArchiveError(_why_no_archive(location))
 
     def afresh(self) -> "Archive":
         """With the teams of this moment."""
@@ -116,3 +113,28 @@ class Archive:
             except UsageError:  # such as hr=9 or hr=99
                 self._strays.update(file.key for file in files)
         return hours
+
+
+def _why_no_archive(location: Store) -> str:
+    layout = "team_id=ID/dt=YYYY-MM-DD/hr=HH/*.parquet"
+    if inside := _INSIDE_ARCHIVE.match(location.url):
+        root, team, day, hour = inside.groups()
+        period = "T".join(filter(None, [day, hour]))
+        narrowing = f"--from {period} --to {period}" if day else f"--team {team} in a query"
+        return f"{location.url} is a part of an archive. Give {root}, which holds {layout}, and use {narrowing}."
+    is_file = location.url.lower().endswith(".parquet")
+    folders = [] if is_file else location.folders()
+    if is_file or any(map(_DAY_OR_HOUR_FOLDER.match, folders)) or (not folders and _has_parquet(location)):
+        return (
+            f"{location.url} is not in the archive's folders, which alone tell each file's team and hour. Put its "
+            f"files below a folder as {layout}, and give that folder. `aws s3 sync` from above team_id=… keeps them so."
+        )
+    holds = f"It holds {', '.join(folders[:5])}." if folders else "It has no folders, or does not exist."
+    return (
+        f"No team_id=… folder is in {location.url}, nor in parquet/v1 or cx/parquet/v1 below it. {holds} "
+        f"Point the source at the folder that holds {layout}, or run `cx-pipeline demo` to get a sample."
+    )
+
+
+def _has_parquet(location: Store) -> bool:
+    return any(file.key.lower().endswith(".parquet") for file in islice(location.files(), 1000))

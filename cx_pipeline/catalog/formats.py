@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 _HIVE = "org.apache.hadoop.hive"
+_IN_NO_TEXT = "\x7f"
 _LAZY_SIMPLE = f"{_HIVE}.serde2.lazy.LazySimpleSerDe"
 
 
@@ -31,6 +32,7 @@ PARQUET = FileFormat(
     output_format=f"{_HIVE}.ql.io.parquet.MapredParquetOutputFormat",
 )
 QUOTED_CSV_SERDE = f"{_HIVE}.serde2.OpenCSVSerde"
+IGNORES_CASE = "case.insensitive"
 JSON_SERDE = "org.openx.data.jsonserde.JsonSerDe"
 
 
@@ -45,8 +47,9 @@ def delta_format(location: str) -> FileFormat:
     )
 
 
-def json_format(classification: str, path: str = "") -> FileFormat:
-    return FileFormat(classification, JSON_SERDE, table_parameters={"jsonPath": path} if path else {})
+def json_format(classification: str, path: str = "", *, heeds_case: bool = False) -> FileFormat:
+    serde = {IGNORES_CASE: "false"} if heeds_case else {}
+    return FileFormat(classification, JSON_SERDE, serde, {"jsonPath": path} if path else {})
 
 
 def xml_format(classification: str, row_tag: str) -> FileFormat:
@@ -54,13 +57,19 @@ def xml_format(classification: str, row_tag: str) -> FileFormat:
     return FileFormat(classification, table_parameters={"rowTag": row_tag})
 
 
-def csv_format(classification: str, delimiter: str, quote: str | None, skipped_lines: int) -> FileFormat:
-    """`quote` is None for files that quote nothing, which the quicker SerDe can read."""
+def csv_format(
+    classification: str, delimiter: str, quote: str | None, skipped_lines: int, *, null: str = "", escapes: bool = False
+) -> FileFormat:
+    """`quote` is None for files that quote nothing, which the quicker SerDe can read.
+
+    `escapes` says that a backslash escapes the next character, which the other SerDe would always assume.
+    """
     table = {"delimiter": delimiter, "skip.header.line.count": str(skipped_lines)}
     if quote is None:
+        table |= {"serialization.null.format": null} if null else {}
         return FileFormat(classification, _LAZY_SIMPLE, {"field.delim": delimiter}, table, by_position=True)
     table["use.null.for.invalid.data"] = "true"  # or this SerDe fails a query at an empty cell among numbers
-    characters = {"separatorChar": delimiter, "quoteChar": quote}
+    characters = {"separatorChar": delimiter, "quoteChar": quote, "escapeChar": "\\" if escapes else _IN_NO_TEXT}
     return FileFormat(classification, QUOTED_CSV_SERDE, characters, table, by_position=True)
 
 

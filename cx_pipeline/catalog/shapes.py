@@ -115,3 +115,14 @@ def extended(known: Shape, found: Shape) -> Shape:
     if isinstance(known, list) and isinstance(found, list):
         return [extended(known[0], found[0])]
     return known
+
+
+def in_lower_case(fields: Fields) -> Fields:
+    """At every depth. Members that then have one name are merged."""
+
+    def lowered(shape: Shape) -> Shape:
+        if isinstance(shape, list):
+            return [lowered(shape[0])]
+        return in_lower_case(shape) if isinstance(shape, dict) else shape
+
+    return merged_fields({name.lower(): lowered(shape)} for name, shape in fields.items())

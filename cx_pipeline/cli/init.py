@@ -32,6 +32,7 @@ def init(
     if file.exists() and not force:
         raise SettingsError(f"{file} exists already. Edit it, or replace it with --force.")
     from cx_pipeline.archive.survey import locate, other_archives, survey
+    from cx_pipeline.cli.workers import LOCAL_DAGSTER_HOME
     from cx_pipeline.crawler.advice import child_sections, unpacking_lines
     from cx_pipeline.crawler.applications import sampled_pieces
     from cx_pipeline.crawler.structure import Structure
@@ -68,6 +69,10 @@ def init(
     text = settings_text(settings, file.parent, unpacking, children)
     open_store(str(file.parent)).write(file.name, text.encode())
 
+    if (
+        instance := Path("dagster.yaml")
+    ).is_file() and not LOCAL_DAGSTER_HOME.exists():  # so that the UI shows each run
+        open_store(str(LOCAL_DAGSTER_HOME)).write(instance.name, instance.read_bytes())
     about = "about " if found.estimated else ""
     for line in (
         f"Source:   {archive.store.url} (can be read)",

@@ -89,6 +89,8 @@ def _stream(settings: Settings, name: str, files: list[Path], records: bool, out
             _report(stream.counts, export.state.url_of("rejects"), output_format)
         raise
     _report(stream.counts, export.state.url_of("rejects"), output_format)
+    if stream.counts.rejected and not stream.counts.written:
+        raise UsageError("Every record was rejected. Mend the schema or the input, which must be JSON Lines.")
 
 
 def _report(counts: "ExportCounts", rejects: str, output_format: Format) -> None:

@@ -5,6 +5,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -105,6 +106,9 @@ def _one_pass(
     settings: Settings, backlog: "Backlog", jobs: int | None, force: bool, verbose: bool
 ) -> Iterator["RunOutcome"]:
     """Runs the hours and then the days through Dagster, with a progress bar."""
+    workers = jobs or settings.large_hours.workers
+    large = backlog.large if workers != 1 else ()
+    backlog = backlog.without(large)
     hours, days = backlog.hours, backlog.days
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -114,12 +118,14 @@ def _one_pass(
     worthwhile = max(len(hours) // _HOURS_WORTH_A_PROCESS, sum(hours.values()) // _BYTES_WORTH_A_PROCESS)
     processes = max(1, min(len(hours), jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS, worthwhile)))
     share = math.ceil(len(hours) / processes) if processes > 1 else settings.hours_per_run
-    stages = backlog.hour_ranges(min(settings.hours_per_run, share)), backlog.day_ranges()
+    hour_ranges = backlog.hour_ranges(min(settings.hours_per_run, share))
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Building", total=len(hours) + len(days))
-        with before_ending(progress.stop), Workers(settings, processes, force, verbose) as workers:
-            for outcome in (outcome for ranges in stages for outcome in workers.run(ranges)):
+        task = progress.add_task("Building", total=len(large) + len(hours) + len(days))
+        with before_ending(progress.stop), Workers(settings, processes, force, verbose) as runs:
+            for outcome in chain(
+                runs.run_in_parts(large, workers), runs.run(hour_ranges), runs.run(backlog.day_ranges())
+            ):
                 progress.advance(task)
                 yield outcome

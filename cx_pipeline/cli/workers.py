@@ -17,22 +17,28 @@ from typing import TYPE_CHECKING, cast
 from cx_pipeline.cli.output import NoticeHandler
 from cx_pipeline.cli.signals import before_ending, halt_if_ending
 from cx_pipeline.collector import quick_process
-from cx_pipeline.hours import Period
+from cx_pipeline.hours import Hour, Period
 from cx_pipeline.logs import logging_to
 from cx_pipeline.pipeline.backlog import RunOutcome
+from cx_pipeline.settings.loading import DEMO_FOLDER
 from cx_pipeline.settings.model import Settings
 
 if TYPE_CHECKING:
     from cx_pipeline.defs.executing import Executor
 
 LOCAL_DAGSTER_HOME = Path(".dagster")
+DEMO_DAGSTER_HOME = Path(DEMO_FOLDER, "dagster")
 
 _DIED = "A worker process died, perhaps for lack of memory. Run again, with fewer --jobs."
 
 
-def dagster_home() -> Path | None:
-    """Where runs are recorded for the UI: `DAGSTER_HOME`, else `.dagster` if `make ui` or the demo has made it."""
-    home = Path(os.environ.get("DAGSTER_HOME") or LOCAL_DAGSTER_HOME).expanduser()
+def dagster_home(settings: Settings) -> Path | None:
+    """Where runs are recorded for the UI: `DAGSTER_HOME`, else the folder that `make ui` uses, if it exists.
+
+    The demo has one of its own, or its hours would show as built in a real archive's lake.
+    """
+    usual = DEMO_DAGSTER_HOME if Path(settings.lake).parent == Path(DEMO_FOLDER).resolve() else LOCAL_DAGSTER_HOME
+    home = Path(os.environ.get("DAGSTER_HOME") or usual).expanduser()
     return home.absolute() if home.is_dir() else None
 
 
@@ -41,7 +47,7 @@ class Workers(ExitStack):
 
     def __init__(self, settings: Settings, processes: int, force: bool, verbose: bool) -> None:
         super().__init__()
-        self._home, self._most = dagster_home(), processes
+        self._home, self._most = dagster_home(settings), processes
         self._began = datetime.now(UTC) - timedelta(seconds=1)  # SQLite keeps whole seconds
         self._arguments = verbose, settings, self._home, force
         self._processes: dict[Connection, BaseProcess] = {}
@@ -59,6 +65,14 @@ class Workers(ExitStack):
             return
         for periods in ranges:
             outcomes = self._executor.run(periods)
+            halt_if_ending()
+            yield from outcomes
+
+    def run_in_parts(self, hours: Sequence[Hour], workers: int | None) -> Iterator[RunOutcome]:
+        """One large hour after the other."""
+        for hour in hours:
+            with closing(_new_executor(*self._arguments[1:])) as executor:
+                outcomes = executor.run_in_parts(hour, workers)
             halt_if_ending()
             yield from outcomes
 
@@ -99,6 +113,8 @@ class Workers(ExitStack):
 
     def _abandon(self) -> None:
         self._kill_all()
+        for step in multiprocessing.active_children():  # of a large hour
+            step.kill()
         self._fail_runs([os.getpid(), *(one.pid for one in self._processes.values())], "The command was interrupted.")
 
     def _fail_runs(self, processes: Collection[int | None], reason: str) -> None:

@@ -1,6 +1,7 @@
 """Tries the classifiers on one file: the user's in order, then the built-in ones."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from cx_pipeline.catalog.formats import PARQUET
 from cx_pipeline.catalog.shapes import fields_of
 from cx_pipeline.crawler.classifiers.delimited import CsvClassifier
 from cx_pipeline.crawler.classifiers.json_records import JsonClassifier
+from cx_pipeline.crawler.classifiers.log_tables import classify_spaced, classify_w3c
 from cx_pipeline.crawler.classifiers.logs import LEAST_MATCH_RATE, GrokClassifier, classify_known_log
 from cx_pipeline.crawler.classifiers.xml_rows import XmlClassifier
 from cx_pipeline.crawler.description import UNKNOWN, Description, OtherFormatError
@@ -24,6 +26,7 @@ from cx_pipeline.storage.parquet_columns import local_columns
 
 Classifier = Callable[[Sample], Description]
 
+_NOT_UTF_8 = "Some bytes are not UTF-8, and Athena shows each as \ufffd. To keep them, save the file as UTF-8."
 _PARQUET_MAGIC = b"PAR1"
 _MARKUP = re.compile(r"\s*<[?!A-Za-z_]")
 _JSON = re.compile(r'\s*(\[\s*)?(\{\s*("|$)|\[\s*$)')
@@ -51,7 +54,11 @@ def classify(store: Store, file: StoredFile, custom: Sequence[Classifier]) -> De
     try:
         with store.open(file.key) as stream:
             is_parquet = stream.read(len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
-        return _parquet(store, file) if is_parquet else _text(Sample(store, file), custom)
+        if is_parquet:
+            return _parquet(store, file)
+        found = _text(sample := Sample(store, file), custom)
+        is_damaged = any("\ufffd" in text for text in sample.start.texts)
+        return replace(found, notes=[*found.notes, _NOT_UTF_8]) if is_damaged else found
     except (UnreadableFileError, StorageError) as error:
         return Description(UNKNOWN, notes=[str(error)])
 
@@ -59,7 +66,10 @@ def classify(store: Store, file: StoredFile, custom: Sequence[Classifier]) -> De
 def _parquet(store: Store, file: StoredFile) -> Description:
     try:
         with local_columns(store, file, lambda _: False) as footer:
-            return Description(PARQUET, fields_of(pq.read_schema(footer)))
+            schema = pq.read_schema(footer)
+        twins = [name for name, uses in Counter(map(str.lower, schema.names)).items() if uses > 1]
+        notes = [f"Only letter case tells apart the columns called {name}. Athena reads one of them." for name in twins]
+        return Description(PARQUET, fields_of(schema), notes)
     except (pa.ArrowException, OSError):
         raise UnreadableFileError(f"{file.key} is a Parquet file that is cut off or damaged. Fetch it again.") from None
 
@@ -67,8 +77,6 @@ def _parquet(store: Store, file: StoredFile) -> Description:
 def _text(sample: Sample, custom: Sequence[Classifier]) -> Description:
     if not sample.start.lines:
         return Description(UNKNOWN, notes=["It has only blank lines."])
-    if "\0" in sample.start.lines[0][1]:
-        return Description(UNKNOWN, notes=["It is binary, or text that is not UTF-8."])
     custom_reasons: list[str] = []
     if found := _first_fit(custom, sample, custom_reasons):
         return found
@@ -87,7 +95,14 @@ def _built_in(sample: Sample) -> list[Classifier]:
         return []
     if _JSON.match(first_line) or first_line.strip() == "[":
         return [JsonClassifier()]
-    return [JsonClassifier(), CsvClassifier(needs_header=True), classify_known_log, CsvClassifier()]
+    return [
+        JsonClassifier(),
+        classify_w3c,
+        CsvClassifier(needs_header=True),
+        classify_spaced,
+        classify_known_log,
+        CsvClassifier(),
+    ]
 
 
 def _first_fit(classifiers: Sequence[Classifier], sample: Sample, reasons: list[str]) -> Description | None:

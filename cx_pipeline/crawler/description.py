@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cx_pipeline.catalog.formats import QUOTED_CSV_SERDE, FileFormat
+from cx_pipeline.catalog.formats import IGNORES_CASE, QUOTED_CSV_SERDE, FileFormat
 from cx_pipeline.catalog.shapes import Fields, merged_fields
 
 UNKNOWN = FileFormat("UNKNOWN")
@@ -33,7 +33,7 @@ class Description:
 
     def resembles(self, other: "Description") -> bool:
         """Glue's rule of thumb: most columns of the narrower one are in the other too."""
-        shared = len(self.fields.keys() & other.fields.keys())
+        shared = len(set(map(str.lower, self.fields)) & set(map(str.lower, other.fields)))
         return self.reads_like(other) and shared > _LEAST_SIMILARITY * min(len(self.fields), len(other.fields))
 
     @property
@@ -42,11 +42,11 @@ class Description:
 
 
 def combined(descriptions: Sequence[Description]) -> Description:
-    """Merges the descriptions of files with one layout. If any quotes its values, the table must expect quotes."""
+    """Merges the descriptions of files with one layout. If any has quotes, or needs case heeded, the table does."""
     formats = (description.format for description in descriptions)
     notes = dict.fromkeys(note for description in descriptions for note in description.notes)
     return Description(
-        max(formats, key=lambda file_format: file_format.serde == QUOTED_CSV_SERDE),
+        max(formats, key=lambda one: one.serde == QUOTED_CSV_SERDE or IGNORES_CASE in one.serde_parameters),
         merged_fields(description.fields for description in descriptions),
         list(notes)[:_MOST_NOTES],
     )

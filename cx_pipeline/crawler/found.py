@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from cx_pipeline.archive.listing import COLUMNS
-from cx_pipeline.catalog.formats import JSON_SERDE, PARQUET
+from cx_pipeline.catalog.formats import IGNORES_CASE, JSON_SERDE, PARQUET
 from cx_pipeline.catalog.registrar import Change
+from cx_pipeline.catalog.shapes import in_lower_case
 from cx_pipeline.catalog.tables import CatalogTable, delta_table, spelt_columns
 from cx_pipeline.crawler.applications import Application, describe_applications
 from cx_pipeline.crawler.description import UNKNOWN
@@ -46,10 +47,12 @@ def found_table(name: str, store: Store, group: FileGroup) -> FoundTable:
         return FoundTable(table, files=len(group.files))
     file_format, fields = description.format, description.fields
     if file_format is not PARQUET:  # Parquet's SerDe cannot read a column under another name
-        fields, keys_by_name = renamed_keys(fields)
+        fields, keys_by_name = renamed_keys(
+            fields if IGNORES_CASE in file_format.serde_parameters else in_lower_case(fields)
+        )
         if file_format.serde == JSON_SERDE:
             mappings = {f"mapping.{column}": key for column, key in keys_by_name.items()}
-            file_format = replace(file_format, serde_parameters=mappings)
+            file_format = replace(file_format, serde_parameters={**file_format.serde_parameters, **mappings})
     # Athena refuses a partition key that is also a column. Leaving the column out would shift those after it.
     wanted_keys = (key or f"partition_{level}" for level, key in enumerate(group.keys))
     keys = numbered_names(wanted_keys, taken=fields if file_format.by_position else ())

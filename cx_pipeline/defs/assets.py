@@ -13,10 +13,10 @@ import dagster as dg
 from pydantic import Field
 
 from cx_pipeline.archive.listing import COLUMNS
+from cx_pipeline.defs.liveness import heartbeat
 from cx_pipeline.defs.loaded import Loaded
 from cx_pipeline.defs.partitions import daily_partitions, hourly_partitions
 from cx_pipeline.defs.reporting import GLUE_CATALOG, Event, RunReport
-from cx_pipeline.defs.requests import COMMAND_REASONS, REASON_TAG
 from cx_pipeline.defs.resources import PIPELINE, working
 from cx_pipeline.derived.table import DownstreamTable
 from cx_pipeline.events.table import EVENTS_TABLE
@@ -101,7 +101,7 @@ def _step(
 
     def build(context: dg.AssetExecutionContext, config: BuildConfig) -> Iterator[Event]:
         periods = list(map(parse_period, context.partition_keys))
-        with working(context) as run:
+        with heartbeat(context.instance, context.run.run_id), working(context) as run:
             current = _tables_of_step(loaded.known_tables(run.settings), tables[0].daily)
             selected = [table for table in current if dg.AssetKey(table.name) in context.selected_asset_keys]
             report = RunReport(context, run)
@@ -114,10 +114,7 @@ def _step(
                     yield from report.checked(table, periods)
             if dg.AssetKey(GLUE_CATALOG) in context.selected_asset_keys and run.settings.catalog.glue_database:
                 yield from report.registered(periods)
-            if run.settings.alerts and context.run.tags.get(REASON_TAG) not in COMMAND_REASONS.values():
-                from cx_pipeline.alerts.sending import send_alerts  # the command sends its own, when all is built
-
-                send_alerts(run, report.failures)
+            report.send_alerts()
             yield from report.end([spec.key for spec in specs])
 
     with warnings.catch_warnings():

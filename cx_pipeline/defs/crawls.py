@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from cx_pipeline.defs.liveness import heartbeat
 from cx_pipeline.defs.metadata import Metadata, change_metadata
 from cx_pipeline.defs.resources import PIPELINE, working
 from cx_pipeline.errors import SettingsError
@@ -41,7 +42,7 @@ def _asset(crawl: CrawlSettings) -> dg.AssetsDefinition:
         from cx_pipeline.catalog.registrar import raise_failures
         from cx_pipeline.crawler.crawl import run_crawl
 
-        with working(context) as run:
+        with heartbeat(context.instance, context.run.run_id), working(context) as run:
             if (current := {one.name: one for one in run.settings.crawls}.get(crawl.name)) is None:
                 raise SettingsError(f"The settings no longer have the crawl {crawl.name}. Reload the definitions.")
             tables = run_crawl(run.settings, current)

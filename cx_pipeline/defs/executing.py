@@ -2,21 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
+from msgspec.structs import replace
 
 from cx_pipeline.defs import build_definitions
+from cx_pipeline.defs.large_hours import PLAN_STEP, job_for_command
 from cx_pipeline.defs.reporting import FAILURES
 from cx_pipeline.defs.requests import COMMAND_REASONS, DAILY_JOB, HOURLY_JOB, RANGE_END_TAG, RANGE_START_TAG, REASON_TAG
 from cx_pipeline.hours import Hour, Period
 from cx_pipeline.pipeline.backlog import RunOutcome
 from cx_pipeline.run_context import EVENTS
+from cx_pipeline.settings.large_hours import LargeHourSettings
+from cx_pipeline.settings.loading import origin_of
 from cx_pipeline.settings.model import Settings
+from cx_pipeline.storage.scratch import scratch_folder
 
 # The UI lists under a job only the runs that name its code location. Those that Dagster launches always do.
 _LOCATION_TAGS = {".dagster/repository": "__repository__@cx_pipeline.definitions"}
+
+
+_Result = dg.ExecuteInProcessResult | dg.JobExecutionResult
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def open_instance(home: Path | None) -> dg.DagsterInstance:
@@ -27,6 +37,8 @@ def open_instance(home: Path | None) -> dg.DagsterInstance:
 class Executor:
     def __init__(self, settings: Settings, home: Path | None, force: bool) -> None:
         # The command has planned its runs with these settings.
+        self._origin = origin_of(settings)
+        settings = replace(settings, large_hours=LargeHourSettings())  # its own processes need no other executor
         self._repository = build_definitions(settings, follow_edits=False).get_repository_def()
         self._instance = open_instance(home)
         self._force = force
@@ -41,7 +53,7 @@ class Executor:
         result = self._repository.get_job(HOURLY_JOB if hourly else DAILY_JOB).execute_in_process(
             run_config={
                 "ops": {EVENTS: {"config": {"force": self._force}}} if hourly else {},
-                "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+                **_QUIET,
             },
             partition_key=first if first == last else None,
             instance=self._instance,
@@ -50,6 +62,31 @@ class Executor:
             | ({} if first == last else {RANGE_START_TAG: first, RANGE_END_TAG: last}),
             raise_on_error=False,
         )
+        return self._outcomes(result, periods)
+
+    def run_in_parts(self, hour: Hour, workers: int | None) -> list[RunOutcome]:
+        """Steps in other processes report through Dagster's storage, so with no home a temporary one is made."""
+        job = dg.build_reconstructable_job(
+            job_for_command.__module__, job_for_command.__name__, None, {"origin": self._origin, "workers": workers}
+        )
+        with ExitStack() as stack:
+            instance = self._instance
+            if instance.is_ephemeral:
+                instance = stack.enter_context(
+                    dg.DagsterInstance.local_temp(
+                        str(stack.enter_context(scratch_folder())), {"telemetry": {"enabled": False}}
+                    )
+                )
+            result = dg.execute_job(
+                job,
+                instance,
+                run_config={"ops": {PLAN_STEP: {"config": {"force": self._force}}}, **_QUIET},
+                tags=_LOCATION_TAGS
+                | {REASON_TAG: COMMAND_REASONS[self._force], "dagster/partition": hour.partition_key},
+            )
+            return self._outcomes(result, [hour])
+
+    def _outcomes(self, result: _Result, periods: Sequence[Period]) -> list[RunOutcome]:
         metadata: dict[str | None, dict[str, dict[str, Any]]] = defaultdict(dict)
         for event in result.get_asset_materialization_events():
             built = event.step_materialization_data.materialization
@@ -79,7 +116,7 @@ class Executor:
         return outcomes
 
 
-def _errors(result: dg.ExecuteInProcessResult, periods: Sequence[Period]) -> dict[str, Any]:
+def _errors(result: _Result, periods: Sequence[Period]) -> dict[str, Any]:
     """By period. A failure that names none is every period's."""
     message = "The run failed outside its steps."
     for event in result.get_step_failure_events():

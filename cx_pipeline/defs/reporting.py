@@ -17,6 +17,7 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 from dagster._core.definitions.source_asset import SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION
 
 from cx_pipeline.defs.metadata import Metadata, TableMetadata, change_metadata
+from cx_pipeline.defs.requests import COMMAND_REASONS, REASON_TAG
 from cx_pipeline.errors import CxError
 from cx_pipeline.events.ledger import Listing
 from cx_pipeline.hours import Hour, HourRange, Period, parse_hour
@@ -25,7 +26,7 @@ from cx_pipeline.pipeline.build import Outcomes
 from cx_pipeline.plain_text import for_terminal
 from cx_pipeline.privacy.masks import displayed
 from cx_pipeline.run_context import RAW, RunContext
-from cx_pipeline.table_spec import BuildResult, CheckResult, TableSpec
+from cx_pipeline.table_spec import BuildResult, Check, CheckResult, TableSpec
 
 GLUE_CATALOG = "glue_catalog"
 FAILURES = "failures"
@@ -38,10 +39,10 @@ _MOST_MESSAGES = 5
 
 
 class RunReport:
-    def __init__(self, context: dg.AssetExecutionContext, run: RunContext) -> None:
+    def __init__(self, context: dg.AssetExecutionContext | dg.OpExecutionContext, run: RunContext) -> None:
         self._context = context
         self._run = run
-        self.failures: dict[Period, list[str]] = defaultdict(list)
+        self._failures: dict[Period, list[str]] = defaultdict(list)
         self._failed_assets: set[dg.AssetKey] = set()
 
     def listed(self, hours: Sequence[Period]) -> Iterator[Event]:
@@ -50,7 +51,7 @@ class RunReport:
             for hour, files in self._run.list_source(HourRange.spanning(hours)).items():
                 yield raw_materialization(hour, Listing.of(files, self._run.settings))
 
-    def built(self, table: TableSpec[Any], outcomes: Outcomes) -> Iterator[Event]:
+    def built(self, table: TableSpec[Any], outcomes: Outcomes, *, with_checks: bool = True) -> Iterator[Event]:
         results, metadata = [], TableMetadata(self._run, table, self._context.instance)
         for period, outcome in outcomes.items():
             if isinstance(outcome, Exception):
@@ -60,11 +61,11 @@ class RunReport:
                 tags = {"dagster/data_version": version_text(outcome.version)}
                 yield _materialization(table.name, period, metadata.of(outcome), tags)
                 results.append(outcome)
-        yield from self._evaluations(table, results)
+        yield from self._evaluations(table, results if with_checks else [])
 
     def checked(self, table: TableSpec[Any], periods: Sequence[Period]) -> Iterator[Event]:
         """For checks that were selected without their asset."""
-        if any(key.asset_key == dg.AssetKey(table.name) for key in self._context.selected_asset_check_keys):
+        if self._selected_checks(table):
             yield from self._evaluations(table, [table.result(self._run, period, None) for period in periods])
 
     def registered(self, periods: Sequence[Period]) -> Iterator[Event]:
@@ -72,9 +73,9 @@ class RunReport:
         from cx_pipeline.catalog.registrar import raise_failures
         from cx_pipeline.pipeline.glue import sync_built_hours
 
-        if self.failures:
+        if self._failures:
             self._failed_assets.add(dg.AssetKey(GLUE_CATALOG))
-        if not (hours := [parse_hour(period) for period in periods if period not in self.failures]):
+        if not (hours := [parse_hour(period) for period in periods if period not in self._failures]):
             return
         try:
             raise_failures(changes := sync_built_hours(self._run, hours))
@@ -91,15 +92,30 @@ class RunReport:
                 # This mark is Dagster's own for an output whose events are already logged. It stops a second set.
                 name = self._context.assets_def.get_output_name_for_asset_key(key)
                 yield dg.Output(None, name, metadata={SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION: True})
-        if self.failures:
-            lines = [f"{period}: {message}" for period, messages in self.failures.items() for message in messages]
+        self.raise_failures()
+
+    def send_alerts(self) -> None:
+        """The command sends its own, once all its runs are done."""
+        if self._run.settings.alerts and self._context.run.tags.get(REASON_TAG) not in COMMAND_REASONS.values():
+            from cx_pipeline.alerts.sending import send_alerts
+
+            send_alerts(self._run, self._failures)
+
+    def raise_failures(self) -> None:
+        if self._failures:
+            lines = [f"{period}: {message}" for period, messages in self._failures.items() for message in messages]
             more = [f"{len(lines) - _MOST_MESSAGES} more are in the log."] if len(lines) > _MOST_MESSAGES else []
-            by_period = {str(period): messages for period, messages in self.failures.items()}
+            by_period = {str(period): messages for period, messages in self._failures.items()}
             raise dg.Failure("\n".join([*lines[:_MOST_MESSAGES], *more]), {FAILURES: dg.MetadataValue.json(by_period)})
 
-    def _evaluations(self, table: TableSpec[Any], results: Sequence[BuildResult]) -> Iterator[Event]:
+    def _selected_checks(self, table: TableSpec[Any]) -> Sequence[Check]:
+        if not self._context.has_assets_def:
+            return table.checks
         key, selected = dg.AssetKey(table.name), self._context.selected_asset_check_keys
-        checks = [check for check in table.checks if dg.AssetCheckKey(key, check.name) in selected]
+        return [check for check in table.checks if dg.AssetCheckKey(key, check.name) in selected]
+
+    def _evaluations(self, table: TableSpec[Any], results: Sequence[BuildResult]) -> Iterator[Event]:
+        key, checks = dg.AssetKey(table.name), self._selected_checks(table)
         for result in results if checks else ():
             target = self._last_materialization(key, result.period)
             for check in checks:
@@ -137,8 +153,8 @@ class RunReport:
         # An error of another kind is not the input's fault, so its stack is worth showing.
         message = str(error) if isinstance(error, CxError) else "".join(traceback.format_exception(error))
         self._failed_assets.add(dg.AssetKey(table))
-        if message not in self.failures[period]:
-            self.failures[period].append(message)
+        if message not in self._failures[period]:
+            self._failures[period].append(message)
             self._context.log.error("%s failed for %s. %s", table, period, message)
 
 

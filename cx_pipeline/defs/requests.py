@@ -15,6 +15,7 @@ from cx_pipeline.hours import Period
 
 HOURLY_JOB = "build_hour"
 DAILY_JOB = "build_day"
+LARGE_HOUR_JOB = "build_large_hour"
 
 RANGE_START_TAG = "dagster/asset_partition_range_start"
 RANGE_END_TAG = "dagster/asset_partition_range_end"
@@ -33,7 +34,7 @@ _UNFINISHED = [
     dg.DagsterRunStatus.STARTING,
     dg.DagsterRunStatus.STARTED,
 ]
-_OUR_JOBS = (HOURLY_JOB, DAILY_JOB, "__ASSET_JOB")  # the last runs the UI's backfills
+OUR_JOBS = (HOURLY_JOB, DAILY_JOB, LARGE_HOUR_JOB, "__ASSET_JOB")  # the last runs the UI's backfills
 
 
 class Lane(StrEnum):
@@ -65,7 +66,9 @@ class Requests:
         key = period.partition_key
         return any(len(first) == len(key) and first <= key <= last for first, last in self._in_flight)
 
-    def ask(self, periods: Sequence[Period], work_id: Callable[[], str], lane: Lane, reason: str) -> Held | None:
+    def ask(
+        self, periods: Sequence[Period], work_id: Callable[[], str], lane: Lane, reason: str, job: str | None = None
+    ) -> Held | None:
         """Requests one run from the first of the periods to the last, or says why not."""
         first, last = periods[0].partition_key, periods[-1].partition_key
         if any(map(self.is_in_flight, periods)):
@@ -83,7 +86,7 @@ class Requests:
         tags |= {} if first == last else {RANGE_START_TAG: first, RANGE_END_TAG: last}
         # Even a failed run uses up its key, so the key names the try before it.
         key = f"{work}-{earlier[0].dagster_run.run_id if earlier else 0}"
-        self.made.append(dg.RunRequest(key, partition_key=first if first == last else None, tags=tags))
+        self.made.append(dg.RunRequest(key, partition_key=first if first == last else None, tags=tags, job_name=job))
         return None
 
     def hold(self, reason: Held) -> Held:
@@ -97,7 +100,7 @@ class Requests:
 
     @cached_property
     def _unfinished(self) -> list[dg.DagsterRun]:
-        filters = (dg.RunsFilter(job_name=job, statuses=_UNFINISHED) for job in _OUR_JOBS)
+        filters = (dg.RunsFilter(job_name=job, statuses=_UNFINISHED) for job in OUR_JOBS)
         return [run for wanted in filters for run in self._instance.get_runs(wanted)]
 
     @cached_property

@@ -10,7 +10,7 @@ from dagster_aws.s3 import S3Resource
 from msgspec.structs import asdict, replace
 from pydantic import Field
 
-from cx_pipeline.errors import CxError
+from cx_pipeline.errors import CxError, SettingsError, UnreadableFileError
 from cx_pipeline.logs import logging_to
 from cx_pipeline.run_context import RunContext
 from cx_pipeline.settings.model import Settings
@@ -60,7 +60,7 @@ def working(context: DagsterContext) -> Iterator[RunContext]:
         with logging_to(_DagsterHandler(context.log)):
             yield getattr(context.resources, PIPELINE)
     except CxError as error:
-        raise dg.Failure(str(error)) from None
+        raise dg.Failure(str(error), allow_retries=not isinstance(error, UnreadableFileError | SettingsError)) from None
 
 
 class _DagsterHandler(logging.Handler):

@@ -2,13 +2,14 @@
 
 import dagster as dg
 
+from cx_pipeline.defs.liveness import heartbeat
 from cx_pipeline.defs.resources import PIPELINE, working
 from cx_pipeline.pipeline import removal
 
 
 @dg.op(name="remove_expired_hours", required_resource_keys={PIPELINE})
 def _remove(context: dg.OpExecutionContext) -> None:
-    with working(context) as run:
+    with heartbeat(context.instance, context.run_id), working(context) as run:
         context.add_output_metadata(dict(removal.remove_expired(run)))
         for notice in removal.unlisted_table_notices(run):
             context.log.warning(notice)

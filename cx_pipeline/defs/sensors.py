@@ -1,11 +1,14 @@
 """The sensors and the schedule. They compare listings with the lake's versions, never with times or key order."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import dagster as dg
 
+from cx_pipeline.defs.liveness import dead_runs
 from cx_pipeline.defs.loaded import Loaded
-from cx_pipeline.defs.requests import DAILY_JOB, HOURLY_JOB, Lane, Requests
+from cx_pipeline.defs.requests import DAILY_JOB, HOURLY_JOB, LARGE_HOUR_JOB, Lane, Requests
 from cx_pipeline.defs.resources import PIPELINE, working
 from cx_pipeline.defs.tick import Tick
 from cx_pipeline.errors import NoArchiveError
@@ -45,13 +48,13 @@ def alerts(tick: Tick) -> dg.SensorResult:
     return tick.result(f"Findings sent: {sent}.")
 
 
-def build_sensors(loaded: Loaded) -> list[dg.SensorDefinition]:
-    def sensor(look: Callable[[Tick], dg.SensorResult], job: str | None) -> dg.SensorDefinition:
+def build_sensors(loaded: Loaded, jobs: Mapping[str, Any]) -> list[dg.SensorDefinition]:
+    def sensor(look: Callable[[Tick], dg.SensorResult], *names: str) -> dg.SensorDefinition:
         @dg.sensor(
             name=look.__name__,
             description=look.__doc__,
-            job_name=job,
-            minimum_interval_seconds=_TICK_SECONDS if job else _ALERTS_SECONDS,
+            jobs=[jobs[name] for name in names] or None,
+            minimum_interval_seconds=_TICK_SECONDS if names else _ALERTS_SECONDS,
             default_status=dg.DefaultSensorStatus.RUNNING,
             required_resource_keys={PIPELINE},
         )
@@ -64,8 +67,15 @@ def build_sensors(loaded: Loaded) -> list[dg.SensorDefinition]:
 
         return evaluate
 
-    sensors = [sensor(new_partitions, HOURLY_JOB), sensor(late_files, HOURLY_JOB), sensor(changed_days, DAILY_JOB)]
-    return [*sensors, sensor(alerts, None)] if loaded.settings.alerts else sensors
+    # Dagster copies a sensor that has several jobs, and then warns of a parameter that it has passed itself.
+    warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition", dg.BetaWarning)
+    of_hours = [sensor(look, HOURLY_JOB, LARGE_HOUR_JOB) for look in (new_partitions, late_files)]
+    return [
+        *of_hours,
+        sensor(changed_days, DAILY_JOB),
+        dead_runs,
+        *([sensor(alerts)] if loaded.settings.alerts else []),
+    ]
 
 
 def hourly_schedule(loaded: Loaded) -> dg.ScheduleDefinition:
@@ -86,6 +96,8 @@ def hourly_schedule(loaded: Loaded) -> dg.ScheduleDefinition:
             status = lake.of_hour(hour, run.source_files(hour))
             if status.state is State.BUILT:
                 return dg.SkipReason(f"{hour} is already built.")
+            if lake.is_large(status):
+                return dg.SkipReason(f"{hour} is large, so the sensors build it in parts.")
             requests = Requests(context.instance)
             held = requests.ask(
                 [hour], lambda: lake.work_id([hour], status.listing.fingerprint), Lane.SCHEDULE, "the hour has closed"

@@ -14,7 +14,7 @@ from cx_pipeline.defs.failed import FailedPeriods
 from cx_pipeline.defs.loaded import Loaded
 from cx_pipeline.defs.partitions import daily_partitions, hourly_partitions
 from cx_pipeline.defs.reporting import GLUE_CATALOG, raw_materialization
-from cx_pipeline.defs.requests import Held, Lane, Requests
+from cx_pipeline.defs.requests import DAILY_JOB, HOURLY_JOB, LARGE_HOUR_JOB, Held, Lane, Requests
 from cx_pipeline.hours import Day, Hour, HourRange, Period, parse_hour, team_of
 from cx_pipeline.lake.versions import fingerprint
 from cx_pipeline.pipeline.status import HourStatus, LakeStatus, State
@@ -201,15 +201,16 @@ class Tick:
         if not status.is_behind:  # the run will only turn the hour green, which may have been needed before
             inputs = fingerprint([inputs, *self._failed.last_successes(status.hour)])
         is_stale = status.state in (State.MISSING, State.STALE)
-        return self._ask([status.hour], status.reason if is_stale else _FAILED, inputs)
+        return self._ask([status.hour], status.reason if is_stale else _FAILED, inputs, self.lake.is_large(status))
 
-    def _ask(self, periods: list[Period], reason: str, inputs: int = 0) -> Held | None:
+    def _ask(self, periods: list[Period], reason: str, inputs: int = 0, is_large: bool = False) -> Held | None:
         """A rewrite is history's work even in the late window, since its hour already has all its events."""
         is_present = periods[0].hours[0] >= self._window_start and (
             inputs or not self.lake.files_to_rewrite(periods[0])
         )
         lane = Lane.DAYS if isinstance(periods[0], Day) else Lane.PRESENT if is_present else Lane.HISTORY
-        return self.requests.ask(periods, lambda: self.lake.work_id(periods, inputs), lane, reason)
+        job = LARGE_HOUR_JOB if is_large else DAILY_JOB if lane is Lane.DAYS else HOURLY_JOB
+        return self.requests.ask(periods, lambda: self.lake.work_id(periods, inputs), lane, reason, job)
 
     @cached_property
     def _shown_in_raw(self) -> set[str]:

@@ -56,10 +56,32 @@ class GrowingTable(DerivedTable):
                     return self._grow(context, replace(plan, counts=Counter(ledger.counts)), ledger, gain)
         return super().write(context, plan)
 
+    def write_part(self, context: RunContext, writer: FileWriter, inputs: Inputs, keys: list[str]) -> int | None:
+        if not self.adds_up(self._schema(context)):
+            return None
+        return self.write_team(context, writer, TeamRows(inputs.upstream, keys), inputs)
+
+    def _write_whole(self, context: RunContext, writer: FileWriter, rows: TeamRows, inputs: Inputs) -> int:
+        if self.groups is not None:
+            return writer.write(team_of(rows.files[0]), self._result(context, rows, inputs))
+        parts, rest = inputs.parts_of(rows.files)
+        writer.adopt([file for part in parts for file in part.files])
+        own = self.write_team(context, writer, replace(rows, files=rest), inputs) if rest else 0
+        return own + sum(part.rows for part in parts)
+
+    def _result(self, context: RunContext, rows: TeamRows, inputs: Inputs) -> pl.LazyFrame:
+        """`transform`, with what parts have worked out already."""
+        parts, rest = inputs.parts_of(rows.files)
+        if not parts:
+            return self.transform(rows, inputs)
+        ready = self.table(context).snapshot.scan([file.key for part in parts for file in part.files])
+        others = [self.transform(replace(rows, files=rest), inputs)] if rest else []
+        return self.combined(pl.concat([ready.select(list(self._schema(context))), *others]))
+
     def _may_grow(self, context: RunContext, plan: Inputs) -> bool:
         if plan.force or not plan.base or self.table(context).snapshot.was_edited(plan.period):
             return False
-        return self.adds_up(self._schema(context)) and not self._is_retyped(context)
+        return self.adds_up(self._schema(context)) and not self.is_retyped(context)
 
     def merge(self, context: RunContext, writer: FileWriter, keys: list[str]) -> None:
         """Writes some of one team's files as one."""
@@ -77,7 +99,7 @@ class GrowingTable(DerivedTable):
                 old, upstream = ([key for key in keys if team_of(key) == team] for keys in (stored, gain.data_files))
                 gained, start = TeamRows(plan.upstream, upstream, gain.source_files), len(writer.written)
                 if self.groups is None:
-                    rows += self.write_team(context, writer, gained, plan)
+                    rows += self._write_whole(context, writer, gained, plan)
                     added += (new := writer.keys_from(start))
                     if old := files_to_merge({key: own.size(key) for key in old}, len(new)):
                         self.merge(context, writer, old)
@@ -94,7 +116,7 @@ class GrowingTable(DerivedTable):
         self, context: RunContext, writer: FileWriter, old: list[str], gained: TeamRows, plan: Inputs
     ) -> int:
         """Returns how many rows the team has gained."""
-        own, team, new = writer.table.snapshot, team_of(gained.files[0]), self.transform(gained, plan)
+        own, team, new = writer.table.snapshot, team_of(gained.files[0]), self._result(context, gained, plan)
         present, size = own.scan(old).select(list(self._schema(context))), sum(map(own.size, old))
         before: int = own.scan(old).select(pl.len()).collect().item()
         if self.groups and size > _MANY_BYTES and sum(map(plan.upstream.size, gained.files)) < _FEW_BYTES:

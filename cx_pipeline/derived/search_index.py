@@ -59,7 +59,10 @@ class _SearchIndex(DownstreamTable):
         return {"block": pl.Int64()}
 
     def write_rows(self, context: RunContext, writer: FileWriter, inputs: Inputs) -> int:
-        return self._write_filters(writer, inputs.upstream, inputs.upstream.files_of(inputs.period))
+        return self._write_filters(writer, inputs, inputs.upstream.files_of(inputs.period))
+
+    def write_part(self, context: RunContext, writer: FileWriter, inputs: Inputs, keys: list[str]) -> int:
+        return self._write_filters(writer, inputs, keys)
 
     def write(self, context: RunContext, plan: Inputs) -> Update | None:
         own, wanted = self.table(context).snapshot, plan.upstream.files_of(plan.period)
@@ -69,17 +72,21 @@ class _SearchIndex(DownstreamTable):
         lost = missing_files(own, stored)
         kept = {key: tag for key in stored if key not in lost and (tag := own.log.files[key].tag) in wanted}
         with FileWriter(own.table, plan.period, plan.base) as writer, explained_engine_errors(context.events.store.url):
-            rows = self._write_filters(writer, plan.upstream, sorted(set(wanted) - set(kept.values())))
+            rows = self._write_filters(writer, plan, sorted(set(wanted) - set(kept.values())))
         rows += int(own.bounds(list(kept))["len"].sum())
         return self._update(plan, writer, [key for key in stored if key not in kept], rows, Growth())
 
-    def _write_filters(self, writer: FileWriter, events: Snapshot, keys: Sequence[str]) -> int:
+    def _write_filters(self, writer: FileWriter, inputs: Inputs, keys: Sequence[str]) -> int:
+        events, (parts, rest) = inputs.upstream, inputs.parts_of(keys)
+        writer.adopt([file for part in parts for file in part.files])
+
         def write(key: str) -> int:
             blocks = pl.LazyFrame({"block": _filter_of(events, key).view(np.int64)})
             return writer.write(team_of(key), blocks, _GROUP_BLOCKS, tag=key)
 
-        largest_first = sorted(keys, key=events.size, reverse=True)
-        return sum(map_ahead(write, largest_first, min(pl.thread_pool_size(), _MOST_THREADS)))
+        largest_first = sorted(rest, key=events.size, reverse=True)
+        written = map_ahead(write, largest_first, min(pl.thread_pool_size(), _MOST_THREADS))
+        return sum(written) + sum(part.rows for part in parts)
 
 
 SEARCH_INDEX_TABLE = _SearchIndex(

@@ -14,7 +14,7 @@ import polars as pl
 from cx_pipeline.derived.rows import TeamRows
 from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.hours import Hour, HourRange, Period, is_expired, parse_period, team_of
-from cx_pipeline.lake.data_files import FileWriter
+from cx_pipeline.lake.data_files import DataFile, FileWriter
 from cx_pipeline.lake.errors import explained_engine_errors
 from cx_pipeline.lake.growth import Growth
 from cx_pipeline.lake.purge import remove_periods
@@ -36,6 +36,18 @@ class DownstreamLedger(msgspec.Struct, frozen=True):
     growth: Growth = Growth()
 
 
+class TablePart(msgspec.Struct, frozen=True):
+    """What another step has made of some upstream files, all of one team."""
+
+    table: str
+    base: int
+    digest: str
+    upstream_files: list[str]
+    files: list[DataFile]
+    rows: int
+    counts: dict[str, int]
+
+
 @dataclass(frozen=True)
 class Inputs:
     """One period of the upstream table."""
@@ -47,6 +59,16 @@ class Inputs:
     counts: Counter[str] = field(default_factory=Counter)
     """Whatever a table counts here is kept in its ledger, and reported with every run."""
     force: bool = False
+    parts: Sequence[TablePart] = ()
+
+    def parts_of(self, keys: Sequence[str]) -> tuple[list[TablePart], list[str]]:
+        """The parts that were made from some of those upstream files, and the files that none covers."""
+        wanted = set(keys)
+        parts = [part for part in self.parts if wanted.issuperset(part.upstream_files)]
+        for part in parts:
+            self.counts.update(part.counts)
+            wanted.difference_update(part.upstream_files)
+        return parts, [key for key in keys if key in wanted]
 
     @property
     def versions(self) -> list[int]:
@@ -90,6 +112,10 @@ class DownstreamTable(TableSpec[Inputs]):
     def write_rows(self, context: RunContext, writer: FileWriter, inputs: Inputs) -> int:
         """All of the period's. Returns their number."""
 
+    def write_part(self, context: RunContext, writer: FileWriter, inputs: Inputs, keys: list[str]) -> int | None:
+        """Writes what some of a team's upstream files add, and returns its rows. None if it has no parts."""
+        return None
+
     def hours_read(self, period: Period) -> list[Hour]:
         return [*(period.hours[0] + back for back in range(-self.hours_before, 0)), *period.hours]
 
@@ -130,13 +156,15 @@ class DownstreamTable(TableSpec[Inputs]):
 
     def plan(self, context: RunContext, period: Period, force: bool) -> Inputs | None:
         table, upstream = self.table(context), context.lake.table(self.upstream).snapshot
-        inputs = Inputs(period, table.snapshot.version(period), upstream, force=force)
+        base, ahead = table.snapshot.version(period), context.written_ahead.pop(self.name, ())
+        parts = [part for part in ahead if (part.base, part.digest) == (base, self.digest)]
+        inputs = Inputs(period, base, upstream, force=force, parts=parts)
         if self.is_final(period):
             return None
         if isinstance(period, Hour) and not any(inputs.versions) and context.source_files(period):
             raise self._not_built(period)
         if self.is_stale(table.snapshot, upstream, period):
-            is_staged = self._is_retyped(context) and self.staged_name(table.snapshot, upstream, period) in Staging(
+            is_staged = self.is_retyped(context) and self.staged_name(table.snapshot, upstream, period) in Staging(
                 table
             ).names_of(period)
             return None if is_staged else inputs
@@ -148,7 +176,7 @@ class DownstreamTable(TableSpec[Inputs]):
         return inputs
 
     def write(self, context: RunContext, plan: Inputs) -> Update | None:
-        table, staged = self.table(context), self._is_retyped(context)
+        table, staged = self.table(context), self.is_retyped(context)
         with (
             FileWriter(table, plan.period, plan.base, staged=staged) as writer,
             explained_engine_errors(plan.upstream.table.store.url),
@@ -176,7 +204,7 @@ class DownstreamTable(TableSpec[Inputs]):
 
     def finish(self, context: RunContext, periods: Sequence[Period]) -> None:
         """One column cannot have two types. So when new settings retype one, every period is staged first."""
-        if not self._is_retyped(context):
+        if not self.is_retyped(context):
             return
         table, upstream, schema = self.table(context), context.lake.table(self.upstream).snapshot, self._schema(context)
         for period in map(parse_period, table.snapshot.versions):
@@ -214,7 +242,7 @@ class DownstreamTable(TableSpec[Inputs]):
         with explained_engine_errors(upstream.table.store.url):
             return upstream.remember((self.name, self.digest), lambda: self.schema(upstream))
 
-    def _is_retyped(self, context: RunContext) -> bool:
+    def is_retyped(self, context: RunContext) -> bool:
         return _is_retyped(self.table(context).snapshot, self._schema(context))
 
     def result(self, context: RunContext, period: Period, plan: Inputs | None) -> BuildResult:
@@ -253,4 +281,9 @@ class DerivedTable(DownstreamTable):
 
     def write_rows(self, context: RunContext, writer: FileWriter, inputs: Inputs) -> int:
         teams = groupby(inputs.upstream.files(HourRange.of(inputs.period)), team_of)
-        return sum(self.write_team(context, writer, TeamRows(inputs.upstream, list(keys)), inputs) for _, keys in teams)
+        return sum(
+            self._write_whole(context, writer, TeamRows(inputs.upstream, list(keys)), inputs) for _, keys in teams
+        )
+
+    def _write_whole(self, context: RunContext, writer: FileWriter, rows: TeamRows, inputs: Inputs) -> int:
+        return self.write_team(context, writer, rows, inputs)

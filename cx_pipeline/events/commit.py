@@ -31,7 +31,7 @@ def prepare_commit(context: RunContext, plan: HourPlan, parts: Sequence[WrittenP
     new_files = [file for part in parts for file in part.files]
     merged: dict[str, list[str]] = {}
     with FileWriter(context.events, plan.hour, plan.base) as files, explained_engine_errors(context.events.store.url):
-        files.written += new_files
+        files.adopt(new_files)
         stored = [key for key in context.events.snapshot.files_of(plan.hour) if key not in plan.lost_files]
         for team in sorted({*map(team_of, [*before, *after, *stored])}):
             its_before, its_after = (

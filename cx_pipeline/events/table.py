@@ -4,14 +4,15 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
-from cx_pipeline.errors import StorageError, UnreadableFileError
+from cx_pipeline.errors import CxError, StorageError, UnreadableFileError
 from cx_pipeline.events.checks import EVENTS_CHECKS
 from cx_pipeline.events.commit import prepare_commit
 from cx_pipeline.events.editing import check_rules
 from cx_pipeline.events.ledger import Failure, clear_failures, note_failure, read_ledger
 from cx_pipeline.events.plan import HourPlan, plan_hour
-from cx_pipeline.events.write import write_part
+from cx_pipeline.events.write import WrittenPart, write_part
 from cx_pipeline.fields.fixed_columns import FIXED_COLUMNS
 from cx_pipeline.hours import HourRange, Period, parse_hour
 from cx_pipeline.lake.table import HOURLY
@@ -23,6 +24,11 @@ from cx_pipeline.table_spec import BuildResult, TableSpec
 _log = logging.getLogger(__name__)
 
 
+class WrittenHour(NamedTuple):
+    plan: HourPlan
+    parts: list[WrittenPart]
+
+
 class EventsTable(TableSpec[HourPlan]):
     def prepare(self, context: RunContext, periods: Sequence[Period]) -> None:
         context.claim_lake()
@@ -31,11 +37,26 @@ class EventsTable(TableSpec[HourPlan]):
         context.list_source(HourRange.spanning(periods))
 
     def plan(self, context: RunContext, period: Period, force: bool) -> HourPlan | None:
+        ahead: WrittenHour | None = context.written_ahead.get(self.name)
+        if ahead and ahead.plan.base == context.events.snapshot.version(period):
+            return ahead.plan  # files that have come since are left to the next run, which can split them too
         return plan_hour(context, parse_hour(period), force)
 
     def write(self, context: RunContext, plan: HourPlan) -> Update:
+        ahead: WrittenHour | None = context.written_ahead.pop(self.name, None)  # a second try writes its own
+        if ahead and ahead.plan is plan:
+            return prepare_commit(context, plan, ahead.parts)
+        part = self.write_part(context, plan)
         try:
-            return prepare_commit(context, plan, [write_part(context, plan, plan.to_read)])
+            return prepare_commit(context, plan, [part])
+        except BaseException:
+            with suppress(CxError):
+                context.events.store.delete(file.key for file in part.files)
+            raise
+
+    def write_part(self, context: RunContext, plan: HourPlan) -> WrittenPart:
+        try:
+            return write_part(context, plan, plan.to_read)
         except UnreadableFileError as error:
             with suppress(StorageError):
                 note_failure(context.events, plan.hour, Failure(plan.listing.fingerprint, str(error)))

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import select
 import sys
 import threading
@@ -19,6 +20,8 @@ STANDARD_INPUT = Path("-")
 MAX_LINE_BYTES = 32 << 20
 _WAIT_SECONDS = 0.1
 _REFILL_SECONDS = 0.002  # a pipe holds only 64 KiB, so a busy producer gets a moment to fill the batch
+_ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*(\{|$)")
+_FIRST_LINES = 10
 _WRONG_ENCODINGS = {
     b"\x1f\x8b": "gzip. Give it a name that ends in .gz, or pipe it through `gzip -dc`",
     codecs.BOM_UTF16_LE: "UTF-16. Save it as UTF-8",
@@ -51,6 +54,11 @@ def read_lines(path: Path, stop: threading.Event) -> Iterator[Lines]:
         texts[0] = bytes(unfinished) + texts[0]
         if not count:
             texts[0] = _without_byte_order_mark(texts[0], source)
+            if _ARRAY_OF_OBJECTS.match(b"".join(texts[:_FIRST_LINES])):
+                raise UnreadableFileError(
+                    f"{source} is one JSON array, and not JSON Lines, which has one object on each line. "
+                    "Convert it, as with `jq -c '.[]'`."
+                )
         numbers: Sequence[int] = range(count + 1, count + 1 + len(texts))
         count += len(texts)
         if not texts[0] or any(map(bytes.isspace, texts)):

@@ -15,7 +15,7 @@ _LOG_FORMS = (
     "%d/%b/%Y:%H:%M:%S%.f %z",
     "%d/%b/%Y:%H:%M:%S%.f",
     "%Y/%m/%d %H:%M:%S%.f",
-    "%Y-%m-%d %H:%M:%S%.f %z",
+    "%Y-%m-%d %H:%M:%S%.f %#z",
     "%a, %d %b %Y %H:%M:%S %z",
     "%a, %d %b %Y %H:%M:%S",
     "%a %b %d %H:%M:%S%.f %Y",
@@ -49,7 +49,7 @@ def read_log_times(texts: pl.Series) -> pl.Series:
     tidy = (
         texts.str.replace(r"(:[0-9]{2}),([0-9])", "$1.$2")
         .str.replace(" (UTC|GMT)( |$)", "$2")
-        .str.replace_all("  +", " ")
+        .str.replace_all(r"\s\s+|[\t\u202f]", " ")
     )
     times = pl.Series(texts.name, dtype=TIMESTAMP).clear(len(texts))
     for form in (*_LOG_FORMS, None):

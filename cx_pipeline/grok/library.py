@@ -40,7 +40,7 @@ def gather_custom_patterns(locations: Iterable[str], text: str) -> str:
     definitions: dict[str, str] = {}
     for location in locations:
         for file in _files_at(location):
-            definitions |= _definitions(lines_at(file), file)
+            definitions |= _definitions(lines_at(file, errors="strict"), file)
     return write_definitions(definitions | read_definitions(text))
 
 

@@ -31,8 +31,8 @@ class Grok:
 
     def __init__(self, pattern: str, custom_patterns: str = "") -> None:
         self.pattern = pattern
-        self._custom = read_definitions(custom_patterns)
-        self.parsed = parse_pattern(pattern, {**built_in_patterns(), **self._custom})
+        self.custom = read_definitions(custom_patterns)
+        self.parsed = parse_pattern(pattern, {**built_in_patterns(), **self.custom})
         self.fields = field_types(self.parsed.captures)
         """The name and Glue type of each capture, in order."""
         self._labels = [capture.label for capture in self.parsed.captures]
@@ -42,10 +42,15 @@ class Grok:
 
     @property
     def glue_custom_patterns(self) -> str:
-        """The definitions that Glue must be given with this pattern, as `NAME regex` lines."""
-        left_to_glue = glue_patterns().keys() - self._custom.keys()
-        needed = self._custom.keys() | {trail[-1] for trail in self.parsed.trails if left_to_glue.isdisjoint(trail)}
-        return write_definitions({name: text for name, text in self.parsed.definitions.items() if name in needed})
+        """The definitions that Glue must be given with this pattern, as `NAME regex` lines.
+
+        Athena puts each in place of its name as it is, so each has brackets of its own.
+        """
+        left_to_glue = glue_patterns().keys() - self.custom.keys()
+        needed = self.custom.keys() | {trail[-1] for trail in self.parsed.trails if left_to_glue.isdisjoint(trail)}
+        return write_definitions(
+            {name: f"(?:{text})" for name, text in self.parsed.definitions.items() if name in needed}
+        )
 
     def match(self, line: str) -> dict[str, Any] | None:
         """The typed captures, or None if the line does not match in time. For many lines, `parse` is far quicker."""

@@ -36,6 +36,10 @@ class Trial:
             yield ""
         for explanation in self._explanations:
             yield from (*explanation, "")
+        used = self._grok.parsed.definitions
+        for name, text in self._grok.custom.items() if self.matched < self.lines else ():
+            if name in used and text != text.rstrip():
+                yield f"The definition of {name} ends with a space or a tab, which a line must then have too."
         tenths_of_a_percent = 1000 * self.matched // self.lines  # rounded down, so that 100% means all
         yield f"Matched {self.matched:,} of {self.lines:,} lines ({tenths_of_a_percent / 10:g}%)."
         if self.cast_failures:

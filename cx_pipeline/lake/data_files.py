@@ -1,7 +1,7 @@
 """Writes a table's Parquet files, with the statistics that Delta readers prune by."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import MAXYEAR, datetime, timedelta
 from pathlib import Path
@@ -43,6 +43,7 @@ class FileWriter:
         self.table = table
         self.period = period
         self.written: list[DataFile] = []
+        self._adopted: set[str] = set()
         self._base = base
         self._staged = staged
 
@@ -52,7 +53,7 @@ class FileWriter:
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         if error:
             with suppress(CxError):  # a later cleanup gets what is left
-                self.table.store.delete(file.key for file in self.written)
+                self.table.store.delete(file.key for file in self.written if file.key not in self._adopted)
 
     def write(
         self,
@@ -82,6 +83,11 @@ class FileWriter:
             self.table.copies.keep(store, key, path)
             return count
         return 0
+
+    def adopt(self, files: Sequence[DataFile]) -> None:
+        """Takes files that another step wrote. A failure leaves them, since a second try may commit them."""
+        self.written += files
+        self._adopted.update(file.key for file in files)
 
     def keys_from(self, start: int) -> list[str]:
         return [file.key for file in self.written[start:]]

@@ -1,7 +1,7 @@
 """The lake's folder: its tables, and its record of the source it was built from."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from cx_pipeline.concurrency import map_requests
 from cx_pipeline.errors import FileVanishedError, LakeError
 from cx_pipeline.fields.named import NamedColumns
+from cx_pipeline.hours import Period
 from cx_pipeline.lake.local_copies import LocalCopies
 from cx_pipeline.lake.table import Table
 from cx_pipeline.storage import Store
@@ -17,6 +18,10 @@ _RECORD = "_lake.json"
 FORMAT = 2
 EXPORTS = "_exports"
 """Holds a table for each export, of the folders that its hours wrote."""
+
+
+PARTS = "_parts"
+"""Holds, by hour, what the steps of a large hour's run pass to each other."""
 
 
 class LakeRecord(msgspec.Struct):
@@ -48,6 +53,12 @@ class Lake:
 
     def table_names(self) -> list[str]:
         return [name for name in self.store.folders() if not name.startswith(("_", "."))]
+
+    def delete_parts(self, hours: Collection[Period]) -> None:
+        names = set(map(str, hours))
+        keys = [file.key for file in self.store.files(PARTS) if file.key.split("/")[1] in names]
+        self.store.delete(keys)
+        self.store.delete_empty_folders(keys)
 
     def record(self) -> LakeRecord | None:
         with suppress(FileVanishedError):

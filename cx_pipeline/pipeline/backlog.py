@@ -41,6 +41,8 @@ class Backlog:
     notices: list[str]
     context: RunContext
     """It has the tables' logs, so a second look fetches only the commits since."""
+    large: Sequence[Hour] = ()
+    """Those of `hours` that are worth splitting."""
 
     def hour_ranges(self, longest: int) -> list[list[Hour]]:
         """The hours of each run. A run may pass over empty hours, and never over built ones, which it would check."""
@@ -116,7 +118,8 @@ def find_backlog(settings: Settings, hours: HourRange, force: bool) -> Backlog:
     if built or not due:  # a build cleans up after itself
         map_requests(lambda table: finish_cleanups(table, hours, settings.keep_replaced), lake.tables.values())
     days = lake.stale_days(status.hour for status in runnable) | {hour.day for hour in due}
-    return Backlog(due, built, sorted(days), notices, context)
+    large = [status.hour for status in runnable if status.hour in due and lake.is_large(status, force)]
+    return Backlog(due, built, sorted(days), notices, context, large)
 
 
 def first_day_with_data(settings: Settings) -> Day | None:

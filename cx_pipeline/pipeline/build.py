@@ -87,7 +87,7 @@ def build_periods(
                 inherited = failures[table.upstream]
                 due = [period for period in batch if period not in inherited]
                 if table is EVENTS_TABLE:
-                    _apply_new_rules(context, due)
+                    apply_new_rules(context, due)
                 outcomes = inherited | (_TableBuild(context, table, due, force).run() if due else {})
                 if table.has_fields:
                     outcomes = _with_history_rewritten(context, table.name, outcomes)
@@ -100,7 +100,7 @@ def build_periods(
             _purge(context, batch)
 
 
-def _apply_new_rules(context: RunContext, hours: Sequence[Period]) -> None:
+def apply_new_rules(context: RunContext, hours: Sequence[Period]) -> None:
     """Before any new file is read, so that its events are compared with rows that have been through the same rules."""
     with suppress(CxError):  # the build meets the fault again, and reports it
         if context.settings.rules and context.events.open():

@@ -41,6 +41,7 @@ class _Held(NamedTuple):
 def purge_hours(context: RunContext, marks: dict[Period, int]) -> None:
     """For hours of `events` with their marks. A table that is behind on one loses it, until it is built again."""
     context.lake.expire()
+    context.lake.delete_parts(marks)  # they name columns and applications
     for held in _other_tables(context):
         snapshot = held.table.snapshot
         periods = {hour if "hr" in snapshot.partitions else hour.hours[0].day for hour in marks}

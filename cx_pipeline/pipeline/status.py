@@ -223,6 +223,14 @@ class LakeStatus:
             ledger = EventsLedger()
         return status.listing.unread(ledger)
 
+    def is_large(self, status: HourStatus, force: bool = False) -> bool:
+        """Whether what it has to read is worth splitting."""
+
+        def splits(files: Sequence[StoredFile]) -> bool:
+            return len(files) > 1 and self.context.settings.large_hours.splits(sum(file.size for file in files))
+
+        return splits(status.listing.files) and (force or splits(self.unread_files(status)))
+
     def work_id(self, periods: Sequence[Period], inputs: int = 0) -> str:
         """The same for as long as the same work is to do: same inputs, same settings, same starting point."""
         parts = dict.fromkeys(part for period in periods for part in (period, *period.hours))

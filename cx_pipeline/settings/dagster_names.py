@@ -10,7 +10,7 @@ _RESERVED = {
     *("arg_dict", "bool", "conf", "config", "context", "dict", "float", "input", "input_arg_dict", "int", "meta"),
     *("output", "output_arg_dict", "str", "type", *keyword.kwlist),
 }
-_JOBS = ("build_hour", "build_day", "remove_expired")
+_JOBS = ("build_hour", "build_day", "build_large_hour", "remove_expired")
 _BUILT_IN_CHECKS = {
     "events": ("rows_reconcile", "unparsed_payloads", "schema_drift", "repeated_logid", "timestamps_in_hour"),
     "severity_by_application": ("totals_equal_events",),

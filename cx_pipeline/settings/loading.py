@@ -26,7 +26,7 @@ _FOREVER = timedelta(days=36_500)
 
 PathLike = str | os.PathLike[str]
 
-_loaders: dict[str, Callable[[], Settings]] = {}
+_origins: dict[str, dict[str, str]] = {}
 """By digest. Settings are plain values, so where they came from is kept beside them."""
 
 
@@ -46,13 +46,19 @@ def read_settings(
     else:
         settings = _convert(overrides, Path.cwd(), "") if overrides else demo_settings(Path(DEMO_FOLDER))
     # The file is named, so that losing it is an error and not a change to the demo's settings.
-    _loaders[settings.digest()] = partial(read_settings, file.absolute() if has_file else None, **overrides)
+    _origins[settings.digest()] = ({"path": str(file.absolute())} if has_file else {}) | overrides
     return settings
 
 
 def loader_of(settings: Settings) -> Callable[[], Settings]:
     """Loads the settings again from where they came. Those that were made or changed in Python stay as they are."""
-    return _loaders.get(settings.digest(), lambda: settings)
+    origin = origin_of(settings)
+    return (lambda: settings) if origin is None else partial(read_settings, **origin)
+
+
+def origin_of(settings: Settings) -> dict[str, str] | None:
+    """The arguments of `read_settings` that gave them."""
+    return _origins.get(settings.digest())
 
 
 def demo_settings(folder: Path) -> Settings:

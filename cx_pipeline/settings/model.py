@@ -19,6 +19,7 @@ from cx_pipeline.settings.crawls import CrawlSettings
 from cx_pipeline.settings.dagster_names import check_crawl_name, check_hourly_name
 from cx_pipeline.settings.exports import ExportSettings
 from cx_pipeline.settings.fields import FieldSettings
+from cx_pipeline.settings.large_hours import LargeHourSettings
 from cx_pipeline.settings.privacy import PrivacySettings
 from cx_pipeline.settings.rules import Rule
 from cx_pipeline.settings.section import (
@@ -86,6 +87,7 @@ class Settings(Section, frozen=True, kw_only=True):
     exports: dict[str, ExportSettings] = {}
     catalog: CatalogSettings = CatalogSettings()
     crawls: tuple[CrawlSettings, ...] = ()
+    large_hours: LargeHourSettings = LargeHourSettings()
     alerts: tuple[AlertSettings, ...] = ()
 
     def __post_init__(self) -> None:

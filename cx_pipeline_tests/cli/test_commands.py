@@ -210,3 +210,15 @@ def test_a_commands_runs_are_listed_under_their_job_in_the_ui(site, cli, tmp_pat
     )
     with dg.DagsterInstance.from_config(str(home)) as instance:
         assert instance.get_runs_count(as_the_ui_asks) == 1
+
+
+def test_a_source_below_or_outside_the_layout_is_explained(any_site, cli):
+    key = any_site.put("a", numbered([1]))
+    for depth in range(1, 5):
+        outcome = cli("init", any_site.source.url_of("/".join(key.split("/")[:depth])), "--force")
+        assert f"Give {any_site.source.url}, which" in outcome.err
+    for loose in "flat/a.parquet", "days/dt=2026-03-28/hr=08/a.parquet":
+        any_site.lake.write(loose, any_site.source.read(key))
+    for given in "flat", "flat/a.parquet", "days":
+        outcome = cli("init", any_site.lake.url_of(given), "--force")
+        assert (outcome.code, "below a folder as team_id=ID/dt=YYYY-MM-DD/hr=HH" in outcome.err) == (1, True)

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import re
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -141,3 +142,38 @@ def test_one_file_in_each_output_format(crawl, cli, tmp_path):
     assert shown.startswith(f"a_31m (csv, files: 1) at {tmp_path}/data/=a\\x1b[31m.csv\n")
     assert "full_name  string" in shown
     assert cli("crawl", "data", "--format", "csv").out.splitlines()[1] == f"data,csv,{tmp_path}/data/,,id,bigint,"
+
+
+@pytest.mark.parametrize(
+    ("content", "schema", "parameters"),
+    [
+        (
+            '#Version: 1.0\n#Fields: date cs(Host) sc-status\n2026-03-28\ta "b\t200\n2026-03-28\t-\t-',
+            "date:string cs_host:string sc_status:bigint",
+            {"field.delim": "\t", "skip.header.line.count": "2", "serialization.null.format": "-"},
+        ),
+        (
+            "#Software: IIS, 10\n#Date: 2026-03-28\n#Fields: s-ip time-taken\n10.0.0.1 15\n#Date: 2026-03-29\n::1 -",
+            "s_ip:string time_taken:bigint",
+            {"field.delim": " ", "skip.header.line.count": "3"},
+        ),
+        (
+            "version account-id bytes log-status\n2 012345678901 40 OK\n2 012345678901 - NODATA",
+            "version:bigint account_id:string bytes:bigint log_status:string",
+            {"field.delim": " ", "serialization.null.format": "-"},
+        ),
+        ('n agent took\n1 "a b" 0.5\n2 - -', "n:bigint agent:string took:double", {"separatorChar": " "}),
+        ('id,path\n1,"C:\\new"\n2,"D:\\logs\\"', "id:bigint path:string", {"escapeChar": "\x7f"}),
+        ('id,said,n\n1,"a \\"b, c\\" d",2', "id:bigint said:string n:bigint", {"escapeChar": "\\"}),
+        (
+            '{"id":1,"ID":"x","User":{"a":1}}',
+            r"id:bigint id_\w+:string user:struct<a:bigint>",
+            {"case.insensitive": "false", "mapping.user": "User"},
+        ),
+        (b"id,name\n1,caf\xe9\n2,b", "id:bigint name:string", {"field.delim": ","}),
+    ],
+)
+def test_what_athena_must_be_told(crawl, content, schema, parameters):
+    table = crawl({"a": content})["data"]
+    assert re.fullmatch(schema, table["schema"])
+    assert table["parameters"].items() >= parameters.items()

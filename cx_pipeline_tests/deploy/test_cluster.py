@@ -1,7 +1,8 @@
-"""A backfill over two Celery workers, one of which dies."""
+"""A backfill, and one large hour, over two Celery workers, one of which dies."""
 
 import os
 import signal
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from cx_pipeline_tests.support.servers import free_port, is_listening, wait_unti
 
 pytestmark = pytest.mark.cluster
 
-HOURS = [parse_hour("2026-03-27T00") + offset for offset in range(48)]
+HOURS = [parse_hour("2026-03-27T00") + offset for offset in range(24)]
 TEAMS, EVENTS_A_FILE = ("1", "2"), 50
 WORKERS = ("worker-a", "worker-b")
 SETTINGS = """
@@ -43,14 +44,18 @@ LAUNCH = """mutation ($params: LaunchBackfillParams!) {
 
 
 class Cluster:
-    def __init__(self, stack, monkeypatch):
+    def __init__(self, stack, monkeypatch, queues):
         monkeypatch.setenv("DAGSTER_POSTGRES_URL", stack.enter_context(postgres()))
         monkeypatch.setenv("DAGSTER_REDIS_URL", stack.enter_context(redis()))
         monkeypatch.setenv("CX_CONFIG", str(Path("cx_pipeline.toml").absolute()))
+        monkeypatch.setenv("CX_WORKER_TIMEOUT", "30")
         self.instance = stack.enter_context(dg.DagsterInstance.from_config(str(new_home("observer"))))
         self.port = free_port()
-        work = ["celery", "--app", "dagster_celery.app", "worker", "--queues", "dagster", "--hostname"]
-        self.workers = {name: stack.enter_context(machine(name, *work, f"cx@{name}")) for name in WORKERS}
+        work = ["celery", "--app", "dagster_celery.app", "worker", "--queues"]
+        self.workers = {
+            name: stack.enter_context(machine(name, *work, queue, "--hostname", f"cx@{name}"))
+            for name, queue in queues.items()
+        }
         workspace = ["--workspace", "observer/workspace.yaml"]
         stack.enter_context(machine("daemon", "dagster-daemon", "run", *workspace))
         stack.enter_context(machine("webserver", "dagster-webserver", *workspace, "--port", self.port))
@@ -60,7 +65,6 @@ class Cluster:
         params = {
             "assetSelection": [{"path": [table]} for table in tables],
             "partitionNames": [hour.partition_key for hour in HOURS],
-            "tags": [{"key": "dagster/max_runtime", "value": "90"}],
         }
         answer = graphql(self.port, LAUNCH, params=params)["launchPartitionBackfill"]
         assert "backfillId" in answer, answer
@@ -79,7 +83,7 @@ class Cluster:
             if name := self.worker_of(run):
                 os.killpg(self.workers[name].pid, signal.SIGSTOP)  # so that it cannot finish while we look
                 made = self.instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)
-                is_mid_run = 0 < len(made) < 12  # of 18: three hours of six tables
+                is_mid_run = 3 < len(made) < 15  # of 24: three hours of the archive and seven tables
                 os.killpg(self.workers[name].pid, signal.SIGKILL if is_mid_run else signal.SIGCONT)
                 if is_mid_run:
                     return run
@@ -98,7 +102,7 @@ def site(bucket):
 @pytest.fixture
 def cluster(site, monkeypatch):
     with ExitStack() as stack:
-        yield Cluster(stack, monkeypatch)
+        yield Cluster(stack, monkeypatch, dict.fromkeys(WORKERS, "dagster"))
 
 
 def test_a_backfill_outlives_a_worker_with_every_hour_right_exactly_once(site, cluster):
@@ -127,3 +131,39 @@ def test_a_backfill_outlives_a_worker_with_every_hour_right_exactly_once(site, c
     assert [(n, f"{day}T{hour}") for n, day, hour in stored] == [(n, str(HOURS[n // an_hour])) for n in numbers]
     assert site.read("severity_by_application")["events"].to_list() == [EVENTS_A_FILE] * len(HOURS) * len(TEAMS)
     assert numbers_in(Export("numbers", site.settings.exports["numbers"])) == numbers
+
+
+def test_a_large_hour_outlives_the_worker_of_one_part(s3_site, monkeypatch):
+    s3_site.configure("start = 2026-03-27\ndebounce = '1s'\n[large_hours]\npart_bytes = 1\nexecutor = 'celery'")
+    for file in range(4):
+        s3_site.put(str(file), numbered(range(5000 * file, 5000 * (file + 1))))
+    with ExitStack() as stack:
+        cluster = Cluster(stack, monkeypatch, {"runs": "dagster", **dict.fromkeys(WORKERS, "parts")})
+        [run] = wait_until(lambda: cluster.runs("STARTED"), "a sensor to start the hour", 300)
+
+        def events(kind):
+            logs = cluster.instance.all_logs(run.run_id, dg.DagsterEventType(kind))
+            return [one.dagster_event for one in logs if (one.step_key or "").startswith("write_events")]
+
+        def workers():
+            named = (
+                (one.step_key, one.engine_event_data.metadata.get("Celery worker")) for one in events("ENGINE_EVENT")
+            )
+            return [(step, name.value.removeprefix("cx@")) for step, name in named if name]
+
+        def kill_in_a_part():
+            for step, name in workers()[::-1][:1] if len(dict(workers())) > 2 else ():
+                os.killpg(cluster.workers[name].pid, signal.SIGSTOP)
+                started, done = ({one.step_key for one in events(kind)} for kind in ("STEP_START", "STEP_OUTPUT"))
+                os.killpg(cluster.workers[name].pid, signal.SIGKILL if step in started - done else signal.SIGCONT)
+                return step if step in started - done else None
+            return None
+
+        killed = wait_until(kill_in_a_part, "a part to interrupt", 200)
+        assert s3_site.read().is_empty()
+        wait_until(lambda: cluster.instance.get_run_by_id(run.run_id).is_finished, "the run to end", 600)
+        assert (run.job_name, cluster.instance.get_run_by_id(run.run_id).is_success) == ("build_large_hour", True)
+        assert Counter(step for step, _ in workers()) == Counter([killed, *(f"write_events[{n}]" for n in range(4))])
+        assert {name for _, name in workers()} == set(WORKERS)
+    assert s3_site.numbers() == list(range(20_000))
+    assert s3_site.read("severity_by_application")["events"].to_list() == [20_000]

@@ -11,7 +11,10 @@ from pathlib import Path
 import pytest
 
 from cx_pipeline_tests.deploy.webserver import PROJECT, asset_names
+from cx_pipeline_tests.support.conda import conda_prefix
 from cx_pipeline_tests.support.servers import free_port, is_listening, running, wait_until
+
+NEWEST_PYTHON = "3.14"
 
 
 def output_of(*command):
@@ -75,7 +78,26 @@ def test_the_oldest_allowed_dependencies_build_and_query(environment, monkeypatc
     wanted = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
     oldest = [requirement.partition(",")[0].replace(">=", "==") for requirement in wanted]
     pip(environment, "install", "--no-compile", *oldest, wheel())
-    command = environment / "bin/cx-pipeline"
+    use(environment / "bin/cx-pipeline")
+
+
+@pytest.mark.newest
+def test_the_newest_python_builds_and_queries(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    output_of(conda_prefix("python", f"python={NEWEST_PYTHON}") / "bin/python", "-m", "venv", "--without-pip", "venv")
+    pip(
+        Path("venv"),
+        "install",
+        "--no-compile",
+        "--only-binary",
+        "numba,llvmlite,pyarrow,polars,duckdb,deltalake",
+        wheel(),
+    )
+    use(Path("venv/bin/cx-pipeline").absolute())
+
+
+def use(command):
     output_of(command, "demo")
     assert json.loads(output_of(command, "sql", "SELECT count(*) AS n FROM events", "--format", "json"))["n"] > 3000
+    assert "acquirer" in output_of(command, "search", "severity:critical AND acq*", "--limit", "1")
     output_of(command, "report")

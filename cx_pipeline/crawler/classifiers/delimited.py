@@ -68,7 +68,13 @@ class CsvClassifier:
         if header is None and len(grid.rows) > 1:
             notes.append("Every value is text, and the first row was taken as the header. If it is data: --no-header.")
         quote = self.quote if any(self.quote in text for text in sample.start.texts) else None
-        file_format = csv_format(self.classification, grid.delimiter, quote, grid.first_line - 1 + header_rows)
+        file_format = csv_format(
+            self.classification,
+            grid.delimiter,
+            quote,
+            grid.first_line - 1 + header_rows,
+            escapes=self._escapes(sample.start, grid.delimiter),
+        )
         return Description(file_format, {name: column_type(texts) for name, texts in values.items()}, notes)
 
     def _best_grid(self, excerpt: Excerpt) -> _Grid:
@@ -98,9 +104,15 @@ class CsvClassifier:
             return None
         return _Grid(delimiter, rows[top:], list(by_line)[top], width)
 
+    def _escapes(self, excerpt: Excerpt, delimiter: str) -> bool:
+        """Before a quote that neither ends a value nor is doubled, a backslash can only be an escape."""
+        quote = re.escape(self.quote)
+        return bool(re.search(rf"\\{quote}[^{quote}{re.escape(delimiter)}\n]", "\n".join(excerpt.texts)))
+
     def _rows(self, excerpt: Excerpt, delimiter: str) -> Iterator[tuple[int, Row]]:
         """Each with the number of its first line."""
-        reader = csv.reader((f"{text}\n" for text in excerpt.texts), delimiter=delimiter, quotechar=self.quote)
+        lines, escape = (f"{text}\n" for text in excerpt.texts), "\\" if self._escapes(excerpt, delimiter) else None
+        reader = csv.reader(lines, delimiter=delimiter, quotechar=self.quote, escapechar=escape)
         lines_read = 0
         for row in reader:
             yield excerpt.lines[lines_read][0], row

@@ -81,11 +81,14 @@ class JsonClassifier:
         records = list(islice((value for value in values if isinstance(value, dict)), MOST_RECORDS))
         if not (fields := merged_fields(_members(record, 1) for record in records)):
             raise OtherFormatError(f"It is JSON with no object that has keys at {self._path}." if documents else "")
+        heeds_case = any(_has_case_twins(record, 1) for record in records)
         if self._path.is_root:
             in_array = isinstance(documents[0], list)
-            return Description(json_format(self._classification, "$[*]" if in_array else ""), fields, notes)
+            return Description(
+                json_format(self._classification, "$[*]" if in_array else "", heeds_case=heeds_case), fields, notes
+            )
         notes.append("Athena does not apply a JSON path. Glue's jobs do.")
-        return Description(json_format(self._classification, str(self._path)), fields, notes)
+        return Description(json_format(self._classification, str(self._path), heeds_case=heeds_case), fields, notes)
 
 
 def _lines(excerpt: Excerpt) -> tuple[list[Any], list[str]]:
@@ -135,8 +138,14 @@ def _values(text: str, position: int, may_be_cut: bool) -> Iterator[Any]:
 
 
 def _members(record: dict[str, Any], depth: int) -> Fields:
-    """The JSON SerDe matches keys in any letter case."""
-    return merged_fields({key.lower(): _shape(value, depth + 1)} for key, value in record.items())
+    return {key: _shape(value, depth + 1) for key, value in record.items()}
+
+
+def _has_case_twins(value: Any, depth: int) -> bool:
+    """Unless it is told to heed case, the JSON SerDe fails a query at an object with both `id` and `ID`."""
+    if isinstance(value, dict) and len(set(map(str.lower, value))) < len(value):
+        return True
+    return depth <= _DEEPEST and any(_has_case_twins(child, depth + 1) for _, child in _children(value))
 
 
 def _shape(value: Any, depth: int) -> Shape:

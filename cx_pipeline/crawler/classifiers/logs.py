@@ -10,6 +10,7 @@ from cx_pipeline.crawler.description import Description, OtherFormatError
 from cx_pipeline.crawler.sampling import Sample
 from cx_pipeline.errors import UsageError
 from cx_pipeline.grok import Grok
+from cx_pipeline.grok.athena import with_distinct_fields
 from cx_pipeline.grok.classifier import column_names
 from cx_pipeline.grok.formats import Suggestion, suggest
 
@@ -36,13 +37,16 @@ class GrokClassifier:
             raise OtherFormatError(
                 f"The Grok pattern matches {matched.sum()} of {len(matched)} lines; `cx-pipeline grok test` shows why."
             )
-        custom_patterns = self.grok.glue_custom_patterns
+        grok = with_distinct_fields(self.grok)
+        custom_patterns = grok.glue_custom_patterns
         notes = [] if matched.all() else ["Some lines do not match the pattern, and are rows of nulls in Athena."]
-        if len(self.grok.pattern) > _LONGEST_PATTERN or len(custom_patterns) > _LONGEST_CUSTOM_PATTERNS:
+        if len(grok.pattern) > _LONGEST_PATTERN or len(custom_patterns) > _LONGEST_CUSTOM_PATTERNS:
             notes.append("The patterns are longer than Glue's own classifiers allow, so Athena may refuse them.")
-        names = column_names(self.grok.fields)
-        fields: Fields = {names[field]: _COLUMN_TYPES.get(kind, kind) for field, kind in self.grok.fields.items()}
-        return Description(grok_format(self.classification, self.grok.pattern, custom_patterns), fields, notes)
+        if again := [field for field in grok.fields if field not in self.grok.fields]:
+            notes.append(f"Athena lets a pattern name a field once, so other alternatives fill {', '.join(again)}.")
+        names = column_names(grok.fields)
+        fields: Fields = {names[field]: _COLUMN_TYPES.get(kind, kind) for field, kind in grok.fields.items()}
+        return Description(grok_format(self.classification, grok.pattern, custom_patterns), fields, notes)
 
 
 def known_format(lines: list[str]) -> Suggestion | None:

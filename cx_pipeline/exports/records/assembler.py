@@ -41,12 +41,15 @@ class Assembler:
         self._tested = set(self.matcher.variables)
         with naming_setting(f"exports.{name}.s3_path_dimensions"):
             self._dimensions = [
-                (Dimension(dimension, settings), self._lookup(dimension.source))
-                for dimension in settings.s3_path_dimensions
+                (Dimension(one, settings, self._column_type(one.source)), self._lookup(one.source))
+                for one in settings.s3_path_dimensions
             ]
         self.variables = self._tested | self._records.variables
         """All that `assemble` reads of a message."""
         self.embeddable = {key: wire for key, wire in self._records.embeddable.items() if key not in self._tested}
+
+    def _column_type(self, source: str | tuple[str, ...]) -> pa.DataType | None:
+        return None if isinstance(source, str) else self._records.column_type(source)
 
     def _lookup(self, source: str | tuple[str, ...]) -> Lookup:
         if not isinstance(source, str):

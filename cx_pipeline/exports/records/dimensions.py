@@ -10,9 +10,12 @@ from operator import floordiv
 from typing import Any
 from urllib.parse import quote
 
+import pyarrow as pa
+
 from cx_pipeline.errors import CxError, SettingsError
 from cx_pipeline.exports.records.decoding import RecordErrors
 from cx_pipeline.exports.schema.codec import RecordError, is_number, wrong_type
+from cx_pipeline.exports.schema.times import iso_seconds, seconds_a_unit
 from cx_pipeline.hours import EPOCH, ONE_HOUR
 from cx_pipeline.settings.exports import DimensionSettings, ExportSettings
 
@@ -35,7 +38,8 @@ class RunawayDimensionError(CxError):
 
 
 class Dimension:
-    def __init__(self, dimension: DimensionSettings, export: ExportSettings) -> None:
+    def __init__(self, dimension: DimensionSettings, export: ExportSettings, column: pa.DataType | None = None) -> None:
+        """`column` is the type of the record's field that it reads. A time there has a unit of its own."""
         self._name = dimension.name
         self._missing = _HIVE_NULL if export.hive_compatible else "UNKNOWN"
         self._limit = export.max_dimension_values
@@ -45,7 +49,10 @@ class Dimension:
         self._format = dimension.dateformat and dimension.dateformat.removeprefix("!")
         self._period = _period(self._format or "")
         # From the decimal spelling: the double nearest to 1e-9 would put the last instants of an hour in the next.
-        self._periods_per_unit = Fraction(repr(dimension.scaling_factor)) / self._period
+        unit = Fraction(repr(dimension.scaling_factor))
+        if column is not None and pa.types.is_temporal(column):
+            unit = seconds_a_unit(column)
+        self._periods_per_unit = unit / self._period
 
     def folders(self, values: list[Any]) -> tuple[list[str], RecordErrors]:
         """Each distinct value is rendered once."""
@@ -68,7 +75,12 @@ class Dimension:
             return values if kinds <= {str, int, type(None)} else list(map(_scalar_text, values))
         if kinds == {int} and self._periods_per_unit.numerator == 1:
             return list(map(floordiv, values, repeat(self._periods_per_unit.denominator)))
-        return [self._periods(value) if is_number(value) else _scalar_text(value) for value in values]
+        return list(map(self._time_key, values))
+
+    def _time_key(self, value: Any) -> int | str | None:
+        if isinstance(value, str) and (seconds := iso_seconds(value)) is not None:
+            return seconds // self._period
+        return self._periods(value) if is_number(value) else _scalar_text(value)
 
     def _periods(self, number: Any) -> int:
         bounded = max(-_FAR_BEYOND_ANY_DATE, min(number, _FAR_BEYOND_ANY_DATE))
@@ -83,7 +95,7 @@ class Dimension:
                 raise RecordError(f"readers would take the text {_HIVE_NULL} for a null")
             return str(key)
         if isinstance(key, str):
-            raise wrong_type("a time as a number", key)
+            raise wrong_type("a time as a number or ISO text", key)
         try:
             moment = EPOCH + timedelta(seconds=key * self._period)
         except OverflowError:

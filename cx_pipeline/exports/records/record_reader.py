@@ -65,6 +65,13 @@ class RecordReader:
             cast(ParquetGroup, self._root.codec).to_arrow_with(records[()], supplied)
         )
 
+    def column_type(self, path: Keys) -> pa.DataType | None:
+        """None unless the schema has a leaf at the path."""
+        part = next(part for part in reversed(self._kept) if is_below(path, part.path))
+        field = self._stored_field(part)
+        fields = fields_along(field, path[len(part.path) :]) if field.supplied else None
+        return fields[-1].codec.arrow_type if fields and is_primitive(fields[-1].codec) else None
+
     def lookup(self, path: Keys) -> Lookup:
         """Reads a path of the assembled record, whether or not the schema has it."""
         part = next(part for part in reversed(self._kept) if is_below(path, part.path))

@@ -18,6 +18,7 @@ from cx_pipeline.exports.schema.scalars import (
     UnscaledDecimal,
     Uuid,
 )
+from cx_pipeline.exports.schema.times import Temporal
 
 DecimalLeaf = Callable[[int, int], Codec]
 """Makes the leaf for a precision and a scale."""
@@ -32,7 +33,7 @@ _UNITS = {"MILLIS": ("ms", 10**3), "MICROS": ("us", 10**6), "NANOS": ("ns", 10**
 def _whole(arrow_type: pa.DataType) -> Integer:
     span = 2**arrow_type.bit_width
     lowest = 0 if pa.types.is_unsigned_integer(arrow_type) else -span // 2
-    return Integer(arrow_type, lowest, lowest + span - 1)
+    return (Temporal if pa.types.is_temporal(arrow_type) else Integer)(arrow_type, lowest, lowest + span - 1)
 
 
 def _annotated_leaves() -> dict[str, tuple[str, Codec]]:
@@ -54,7 +55,7 @@ def _annotated_leaves() -> dict[str, tuple[str, Codec]]:
     for name, (unit, per_second) in _UNITS.items():
         time_type = pa.time32(unit) if unit == "ms" else pa.time64(unit)
         for suffix, zone in ((f"_{name}", "UTC"), (f"({name},TRUE)", "UTC"), (f"({name},FALSE)", None)):
-            leaves[f"TIME{suffix}"] = (f"int{time_type.bit_width}", Integer(time_type, 0, 86_400 * per_second - 1))
+            leaves[f"TIME{suffix}"] = (f"int{time_type.bit_width}", Temporal(time_type, 0, 86_400 * per_second - 1))
             leaves[f"TIMESTAMP{suffix}"] = ("int64", _whole(pa.timestamp(unit, zone)))
     return leaves
 

@@ -38,8 +38,6 @@ class Boolean(Codec):
 
 
 class Integer(Codec):
-    """Also dates, times and timestamps, which are counts of their unit."""
-
     blank = 0
 
     def __init__(self, arrow_type: pa.DataType, lowest: int, highest: int) -> None:
