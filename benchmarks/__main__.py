@@ -8,6 +8,7 @@ BENCHMARKS = (
     "payloads",
     "memory",
     "late_file",
+    "large_hour",
     "interfaces",
     "sensors",
     "commands",

@@ -29,6 +29,8 @@ _COMMANDS = {
         "SELECT severity, sum(events) FROM severity_by_application GROUP BY 1",
     ],
     "`find`, a day": ["find", "Critical", "--limit", "1000", *_ONE_DAY],
+    "`search`, a day": ["search", "severity:critical AND time*", "--limit", "1000", *_ONE_DAY],
+    "`erase --dry-run`, a day": ["erase", "--token", "Critical", "--dry-run", *_ONE_DAY],
     "`fields`, a day": ["fields", *_ONE_DAY],
     "`report`, a day": ["report", *_ONE_DAY],
     "`crawl`": ["crawl"],

@@ -41,7 +41,9 @@ def numbered_lines(stream: BinaryIO, name: str, errors: str = "replace") -> Iter
                 if not line.isspace():
                     yield number, line.removesuffix("\n")
     except UnicodeError:
-        raise UnreadableFileError(f"{name} is not UTF-8 text. Save it again with the UTF-8 encoding.") from None
+        raise UnreadableFileError(
+            f"{name} is not UTF-8 text. If it is no binary file, save it again as UTF-8."
+        ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise UnreadableFileError(f"{name} is a damaged gzip file ({error}). Fetch it again.") from None
 

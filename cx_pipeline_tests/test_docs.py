@@ -134,6 +134,15 @@ def test_commands_succeed(page, text, cli, request):
             run_line(cli, line)
 
 
+@pytest.mark.usefixtures("in_demo")
+def test_the_sql_for_dataprime_queries_runs(ask):
+    queries = re.findall(
+        r"\| `(SELECT .*)` \|$", (PROJECT / "docs/queries.md").read_text(encoding="utf-8"), re.MULTILINE
+    )
+    assert len(queries) > 10
+    assert [query for query in queries if not ask("sql", f"FROM ({query}) LIMIT 1")] == []
+
+
 def test_the_grok_page_shows_what_its_commands_print(cli):
     Path("access.log.gz").write_bytes(gzip.compress(ACCESS_LINE.encode()))
     (text,) = blocks("console", PROJECT / "docs/grok.md")

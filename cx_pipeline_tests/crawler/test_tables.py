@@ -106,7 +106,7 @@ def test_a_configured_crawl_is_an_asset_with_a_job_and_a_schedule(site, bucket, 
     assert result.asset_materializations_for_node("drop")[0].metadata["tables"].value == 1
     assert glue.table("app")["StorageDescriptor"]["SerdeInfo"]["Parameters"] == {
         "input.format": "%{INT:n:int} %{ID:user}",
-        "input.grokCustomPatterns": r"ID \S+",
+        "input.grokCustomPatterns": r"ID (?:\S+)",
     }
     assert "Glue: no change to app." in cli("crawl", "drop").out
     site.configure(toml.replace("30 2 * * *", "nightly"))

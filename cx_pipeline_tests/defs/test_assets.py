@@ -60,7 +60,7 @@ def test_the_graph():
     assert all(spec.description and spec.kinds and spec.group_name != "default" for spec in specs)
     automation = [*definitions.sensors, *definitions.schedules]
     assert {item.name: item.default_status.value for item in automation} == dict.fromkeys(
-        ["new_partitions", "late_files", "changed_days", "hourly", "retention"], "RUNNING"
+        ["new_partitions", "late_files", "changed_days", "dead_runs", "hourly", "retention"], "RUNNING"
     )
 
 

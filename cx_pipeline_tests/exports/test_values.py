@@ -51,7 +51,7 @@ CASES = [
     ("optional binary a (DECIMAL(38,38));", {"0." + "9" * 38: Decimal("0." + "9" * 38), "0": 0}, {"1": "range"}),
     ("optional binary a (DECIMAL(38,2));", {"9" * 36: 10**36 - 1}, {"9" * 36 + ".999": "rounded"}),
     ("optional binary a (DECIMAL(30,0));", {str(10**29 + 1): Decimal(10**29 + 1)}, {"1.5": "cut"}),
-    ("optional int32 a (DATE);", {"1": date(1970, 1, 2)}, {'"1970-01-02"': "whole"}),
+    ("optional int32 a (DATE);", {"1": date(1970, 1, 2), '"1970-01-03"': date(1970, 1, 3)}, {"1.5": "cut"}),
     ("optional int32 a (TIME_MILLIS);", {"1000": time(0, 0, 1)}, {"86400000": "range"}),
     ("optional int64 a (TIMESTAMP_MILLIS);", {"1000": datetime(1970, 1, 1, 0, 0, 1, tzinfo=UTC)}, {}),
     ("repeated int32 a;", {"[1,2]": [1, 2], "3": [3], "[]": [], "null": []}, {"[1,null]": "a[1]: a required"}),

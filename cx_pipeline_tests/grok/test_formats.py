@@ -30,8 +30,8 @@ def alb(
 
 
 CLOUDFRONT = (
-    "2026-03-28 08:10:00 AMS1-C1 392 2001:db8::7 GET d1.example /a 000 - Mozilla/5.0%20(X11) a=1 - Error Zm9v== a.example "
-    "https 23 0.001 - TLSv1.3 TLS_AES_128 Error HTTP/3.0 - - 11040 0.001 ClientCommError text/html - - -"
+    "2026-03-28 08:10:00 AMS1-C1 392 2001:db8::7 GET d1.example /a 000 - Mozilla/5.0%20(X11) a=1 - Error Zm9v== "
+    "a.example https 23 0.001 - TLSv1.3 TLS_AES_128 Error HTTP/3.0 - - 11040 0.001 ClientCommError text/html - - -"
 ).replace(" ", "\t")
 
 LINES = [
@@ -55,7 +55,11 @@ LINES = [
     ("alb", alb("2001:db8::7:443", agent='a "b" c d'), {"clientip": "2001:db8::7", "agent": 'a "b" c d'}),
     ("alb", alb("[2001:db8::7]:443"), {"clientport": 443}),
     ("alb", alb(target="- -1 -1 -1 400 -", request="- http://a:80- -"), {"backendip": None, "response": 400}),
-    ("cloudfront", CLOUDFRONT, {"sc_status": 0, "x_edge_detailed_result_type": "ClientCommError", "referrer": None}),
+    (
+        "cloudfront",
+        CLOUDFRONT,
+        {"sc_status": 0, "x_edge_detailed_result_type": "ClientCommError", "sc_content_len": None},
+    ),
     (
         "cloudfront",
         CLOUDFRONT.replace("text/html", "text/html; charset=utf-8"),

@@ -13,6 +13,7 @@ from cx_pipeline.grok.library import built_in_patterns, glue_patterns, read_defi
 from cx_pipeline.grok.parser import parse_pattern
 from cx_pipeline_tests.conftest import SHARED_DATA, needs_shared_data
 from cx_pipeline_tests.grok.samples import ACCESS_LINE, captures
+from cx_pipeline_tests.grok.test_formats import LINES
 
 COMMON = '::1 - ann [02/May/2026:14:03:09 +0000] "GET / HTTP/1.0" 304 -'
 GLUE_EXAMPLES = [
@@ -151,7 +152,11 @@ def test_each_format_is_suggested_first_for_its_lines(classification, line, some
 
 
 def test_each_format_has_an_example():
-    assert {example[0] for example in FORMAT_EXAMPLES} == {known.classification for known in LOG_FORMATS}
+    assert {example[0] for example in FORMAT_EXAMPLES + LINES} == {known.classification for known in LOG_FORMATS}
+
+
+NEWER_FIELDS = {"host_id", "signature_version", "cipher_suite", "authentication_type", "host_header", "tls_version"}
+"""What S3 has added to its lines since Logstash's pattern was written."""
 
 
 @needs_shared_data
@@ -164,7 +169,9 @@ def test_logstash_conformance():
             if "no pattern is named" in str(error):
                 continue
             raise
-        texts = {column.name: column[0] for column in found.texts if column[0]}
+        if "\t" in (case["expected"] or {}).get("time_taken", ""):  # Logstash misreads today's CloudFront lines
+            continue
+        texts = {column.name: column[0] for column in found.texts if column[0] and column.name not in NEWER_FIELDS}
         assert (texts if found.matched[0] else None) == case["expected"], case["line"]
         checked += 1
-    assert checked == 172
+    assert checked == 173

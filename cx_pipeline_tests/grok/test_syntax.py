@@ -89,7 +89,7 @@ def test_custom_patterns_refer_to_each_other_and_override_built_ins():
     custom = "\ufeff# ids\r\n\r\n  ID\t%{PREFIX}-%{INT:n:int}\r\nPREFIX [A-Z]+\r\nINT \\d\\d\r\nUNUSED %{NOPE}"
     grok = Grok("%{WORD} %{ID:id}", custom)
     assert grok.match("x AB-123") == {"id": "AB-12", "n": 12}
-    assert grok.glue_custom_patterns == "ID %{PREFIX}-%{INT:n:int}\nPREFIX [A-Z]+\nINT \\d\\d"
+    assert grok.glue_custom_patterns == "ID (?:%{PREFIX}-%{INT:n:int})\nPREFIX (?:[A-Z]+)\nINT (?:\\d\\d)"
 
 
 DOUBLING = f"P0 (?#{'x' * 999})\n" + "\n".join(f"P{n + 1} %{{P{n}}}%{{P{n}}}" for n in range(30))

@@ -43,7 +43,7 @@ def test_the_demo_shows_its_spike_and_its_trace(site, cli):
     assert "no answer from acquirer <*> after <*>" in page["patterns"]
     assert page["patterns"].index("Error in scheduler") < page["patterns"].index("Warning in search")
     assert re.search(
-        r"data.warehouse string new kind [\d,]+ values since 2026-03-29T00, in inventory", page["new-fields"]
+        r"data.warehouse string new kind [\d,]+ values since 2026-03-29T00 ?, in inventory", page["new-fields"]
     )
     assert "data.warehouse string new kind" in Page(cli, "--from", "2026-03-29")["new-fields"]
     assert page["field-bytes"].count("(unparsed payloads)") == 1
