@@ -9,7 +9,7 @@ OUR_HOME := $(CURDIR)/$(if $(and $(HAS_SETTINGS),$(filter-out demo,$(MAKECMDGOAL
 export DAGSTER_HOME ?= $(OUR_HOME)
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: demo ui test test-budgets test-daemon test-install test-floors test-newest test-athena test-cluster lint bench
+.PHONY: demo ui test test-slow test-budgets test-daemon test-install test-floors test-newest test-athena test-cluster lint bench
 
 demo: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
 	$(BIN)/cx-pipeline demo
@@ -19,6 +19,9 @@ ui: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
 
 test: .venv/.installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -m slow --numprocesses 2 --dist worksteal
 
 test-budgets: .venv/.installed-dev
 	$(BIN)/pytest -m budgets --numprocesses 2

@@ -173,6 +173,10 @@ class _WithHeartbeat(dg.Executor):
     def __init__(self, executor: dg.Executor) -> None:
         self._executor = executor
 
+    def __getattr__(self, name: str) -> Any:
+        """Celery's loop asks the run's executor for its settings."""
+        return getattr(self._executor, name)
+
     @property
     def retries(self) -> Any:
         return self._executor.retries

@@ -69,6 +69,7 @@ def test_ctrl_c_ends_a_query_whose_request_hangs(s3_site, proxy):
 
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="workers are found through /proc")
+@pytest.mark.slow
 def test_a_killed_worker_fails_only_its_own_hours_and_a_signal_ends_the_others(s3_site, proxy):
     for hour in HOURS:
         s3_site.put("a", numbered([1], hour=hour), hour=hour)

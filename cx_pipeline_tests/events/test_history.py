@@ -52,6 +52,7 @@ def kinds(site):
     return {name: kind for name, (_, kind) in columns_of(site).items()}
 
 
+@pytest.mark.slow
 def test_a_fraction_widens_history_in_one_commit_even_where_the_source_has_expired(any_site):
     site = any_site
     expiring = put(site, 0, {"retry_count": 1}, {"retry_count": 2**53 + 1})

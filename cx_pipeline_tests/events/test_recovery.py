@@ -101,6 +101,7 @@ def race(*argument_lists, program=RACER):
         assert [racer.wait() for racer in racers] == [0] * len(racers)
 
 
+@pytest.mark.slow
 def test_eight_processes_on_one_hour_of_a_new_lake(site):
     site.put("a", numbered(NEW))
     race(*[(HOUR, "force"), (HOUR, "plain")] * 4)
@@ -108,6 +109,7 @@ def test_eight_processes_on_one_hour_of_a_new_lake(site):
     assert_recovers(site)
 
 
+@pytest.mark.slow
 def test_eight_processes_on_hours_that_each_add_columns(site):
     hours = [f"2026-03-28T0{n}" for n in range(8)]
     for n, hour in enumerate(hours):

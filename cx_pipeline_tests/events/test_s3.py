@@ -22,6 +22,7 @@ def source_reads(proxy):
     ]
 
 
+@pytest.mark.slow
 def test_a_listing_of_more_than_a_thousand_keys(bucket):
     site = Site(f"s3://{bucket}")
     with ThreadPoolExecutor(4) as pool:
@@ -67,6 +68,7 @@ def test_source_and_lake_have_their_own_profile_and_endpoint(s3_site, proxy, tmp
 
 
 @pytest.mark.parametrize("fault", [Fault(500, "InternalError"), Fault(503, "SlowDown")], ids=["500", "503"])
+@pytest.mark.slow
 def test_passing_errors_are_retried(s3_site, proxy, fault):
     prepare(s3_site)
     kinds = {

@@ -25,6 +25,7 @@ def test_generated_and_damaged_json():
     fuzz.fuzz(0, 12)
 
 
+@pytest.mark.slow
 def test_no_kernel_leaves_its_arrays():
     command = [sys.executable, "-m", fuzz.__name__, "100", "8"]
     subprocess.run(command, cwd=ROOT, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, check=True)

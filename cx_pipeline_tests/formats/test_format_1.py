@@ -95,6 +95,7 @@ def test_the_upgrade_rewrites_only_the_files_that_break_the_new_rules(site, stor
         "cx_pipeline.lake.transaction:Transaction commit_with_columns after 1",
     ],
 )
+@pytest.mark.slow
 def test_a_killed_upgrade_loses_nothing_and_is_finished_by_the_next_run(site, stored, cli, monkeypatch, stage):
     monkeypatch.setenv("BUILD", f"for hour in {HOURS}: cx.build_hour(cx.load_settings(), hour)")
     assert subprocess.run([sys.executable, "-c", KILLED_BUILD, *stage.split()]).returncode == -signal.SIGKILL
@@ -103,6 +104,7 @@ def test_a_killed_upgrade_loses_nothing_and_is_finished_by_the_next_run(site, st
     assert_upgraded(site, stored, cli)
 
 
+@pytest.mark.slow
 def test_an_upgrade_beside_a_process_that_builds_new_hours(site, stored, cli):
     new = [f"2026-03-30T{n:02}" for n in range(6)]
     for n, hour in enumerate(new):

@@ -106,6 +106,7 @@ def test_cleanup_spares_what_may_yet_be_committed_for_a_day(store):
     assert files_after_cleanup() == winner
 
 
+@pytest.mark.slow
 def test_our_view_is_deltalakes_across_checkpoints_and_other_tools_commits(root):
     store = open_store(root)
     watcher = table_in(store)

@@ -98,6 +98,7 @@ def found_in(site, values=GONE):
     return {value: key for value in values for key, text in texts.items() if value.lower() in text}
 
 
+@pytest.mark.slow
 def test_what_is_removed_stays_gone(any_site, cli, monkeypatch):
     site, fields = any_site, "keep_replaced = '1h'\n[fields]\nmaps = ['data.mapped']\n"
     monkeypatch.setenv("CX_HASH_KEY", KEY)
