@@ -1,7 +1,8 @@
 """The job for a large hour: its parts are dynamic steps, which one of Dagster's executors spreads over workers."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import dagster as dg
@@ -148,6 +149,8 @@ def large_hour_job(
         description="Does what build_hour does for one large hour, in parts on several workers.",
         partitions_def=hourly_partitions(loaded.settings),
         executor_def=_executor(settings),
+        # A retry from the failure would leave out the parts that had not started, and one step would do their work.
+        run_tags={"dagster/retry_strategy": "ALL_STEPS"},
         hooks={_alert_of_failure},
         resource_defs=resources,
     )
@@ -170,8 +173,8 @@ def job_for_command(origin: dict[str, str], workers: int | None) -> dg.JobDefini
 class _WithHeartbeat(dg.Executor):
     """The process that hands out the steps runs none of them, so it must show signs of life for itself."""
 
-    def __init__(self, executor: dg.Executor) -> None:
-        self._executor = executor
+    def __init__(self, executor: dg.Executor, waiting: Callable[[], AbstractContextManager[object]]) -> None:
+        self._executor, self._waiting = executor, waiting
 
     def __getattr__(self, name: str) -> Any:
         """Celery's loop asks the run's executor for its settings."""
@@ -182,16 +185,19 @@ class _WithHeartbeat(dg.Executor):
         return self._executor.retries
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
-        with heartbeat(plan_context.instance, plan_context.run_id):
+        with heartbeat(plan_context.instance, plan_context.run_id), self._waiting():
             yield from self._executor.execute(plan_context, execution_plan)
 
 
 def _executor(settings: LargeHourSettings) -> dg.ExecutorDefinition:
     config: dict[str, Any] = {"max_concurrent": settings.workers} if settings.workers else {}
+    waiting: Callable[[], AbstractContextManager[object]] = nullcontext
     try:
         if settings.executor == "celery":
+            from celery.result import allow_join_result
             from dagster_celery import celery_executor as inner
 
+            waiting = allow_join_result  # the run is a Celery task too, and those may not wait for others by default
             config = {name: {"env": "DAGSTER_REDIS_URL"} for name in ("broker", "backend")}
         elif settings.executor == "k8s":
             from dagster_k8s import k8s_job_executor as inner
@@ -207,5 +213,5 @@ def _executor(settings: LargeHourSettings) -> dg.ExecutorDefinition:
         inner.name,
         inner.config_schema,
         dg.multiple_process_executor_requirements(),
-        lambda init: _WithHeartbeat(inner.executor_creation_fn(init)),
+        lambda init: _WithHeartbeat(inner.executor_creation_fn(init), waiting),
     ).configured(config)
