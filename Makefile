@@ -9,7 +9,7 @@ OUR_HOME := $(CURDIR)/$(if $(and $(HAS_SETTINGS),$(filter-out demo,$(MAKECMDGOAL
 export DAGSTER_HOME ?= $(OUR_HOME)
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: demo ui test test-slow test-budgets test-daemon test-install test-floors test-newest test-athena test-cluster lint bench
+.PHONY: demo ui test test-slow test-budgets test-daemon test-install test-floors test-newest test-seaweedfs test-athena test-cluster lint bench
 
 demo: .venv/.installed $(DAGSTER_HOME)/dagster.yaml
 	$(BIN)/cx-pipeline demo
@@ -21,7 +21,7 @@ test: .venv/.installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-slow: .venv/.installed-dev
-	$(BIN)/pytest -m slow --numprocesses 2 --dist worksteal
+	$(BIN)/pytest -m 'slow and not seaweedfs' --numprocesses 2 --dist worksteal
 
 test-budgets: .venv/.installed-dev
 	$(BIN)/pytest -m budgets --numprocesses 2
@@ -38,6 +38,9 @@ test-floors: .venv/.installed-dev
 # These install Python or their servers from conda-forge into .tools, and need micromamba.
 test-newest: .venv/.installed-dev
 	$(BIN)/pytest -m newest
+
+test-seaweedfs: .venv/.installed-dev
+	$(BIN)/pytest -m seaweedfs
 
 test-athena: .venv/.installed-dev
 	$(BIN)/pytest -m athena

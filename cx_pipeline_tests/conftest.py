@@ -14,6 +14,7 @@ from cx_pipeline.cli.app import run_command
 from cx_pipeline_tests.support.archives import Site
 from cx_pipeline_tests.support.environment import isolate
 from cx_pipeline_tests.support.proxy import s3_proxy
+from cx_pipeline_tests.support.seaweedfs import SEAWEEDFS_BUCKET, seaweedfs_server
 from cx_pipeline_tests.support.servers import moto_server
 
 hypothesis.settings.register_profile(
@@ -64,9 +65,18 @@ def bucket(s3):
     return name
 
 
-@pytest.fixture(params=["local", "s3"])
-def root(request, tmp_path):
-    """An empty location, once on disk and once on S3."""
+@pytest.fixture(scope="session")
+def seaweedfs_url(tmp_path_factory):
+    with seaweedfs_server(tmp_path_factory.mktemp("seaweedfs")) as url:
+        yield url
+
+
+@pytest.fixture(params=["local", "s3", pytest.param("seaweedfs", marks=pytest.mark.seaweedfs)])
+def root(request, tmp_path, monkeypatch):
+    """An empty location, once on disk and once on each S3 server."""
+    if request.param == "seaweedfs":
+        monkeypatch.setenv("AWS_ENDPOINT_URL", request.getfixturevalue("seaweedfs_url"))
+        return f"s3://{SEAWEEDFS_BUCKET}/{uuid.uuid4().hex}/root"
     return str(tmp_path / "root") if request.param == "local" else f"s3://{request.getfixturevalue('bucket')}/root"
 
 

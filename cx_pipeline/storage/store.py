@@ -50,8 +50,9 @@ class Store(ABC):
 
     def files_between(self, folder: str, first: str, last: str) -> Iterator[StoredFile]:
         """The files below the subfolders from `first` to `last`, which are paths in the folder, in one listing."""
-        start, end = f"{folder}/{first}", f"{folder}/{last}/\U0010ffff"
-        parent, _, starting = commonprefix([f"{start}/", end]).rpartition("/")  # noqa: RUF071
+        # Told to start after a folder's name without its slash, SeaweedFS skips the whole folder.
+        start, end = f"{folder}/{first}/" if first else f"{folder}/", f"{folder}/{last}/\U0010ffff"
+        parent, _, starting = commonprefix([start, end]).rpartition("/")  # noqa: RUF071
         return takewhile(lambda file: file.key < end, self.files(parent, starting, after=start))
 
     @abstractmethod
