@@ -9,7 +9,7 @@ from cx_pipeline.derived.built_in import ERROR_PATTERNS, SEVERITY_BY_APPLICATION
 from cx_pipeline.derived.daily_summary import error_counts
 from cx_pipeline.errors import CxError
 from cx_pipeline.fields.fixed_columns import ERRORS, WARNING_AND_ABOVE
-from cx_pipeline.hours import Hour, HourRange, parse_hour, team_of
+from cx_pipeline.hours import Hour, HourRange, is_expired, parse_hour, team_of
 from cx_pipeline.lake.read import HOUR
 from cx_pipeline.pipeline.status import State
 from cx_pipeline.privacy.masks import for_display
@@ -21,6 +21,7 @@ from cx_pipeline.query.status import StatusRow
 
 _TOP_PATTERNS = 10
 _DAYS_BEFORE = 7
+_MOST_MARKED_HOURS = 24 * 366 * 5
 _FIELD = ("path", "kind")
 
 
@@ -61,7 +62,8 @@ def gather(check: CoverageCheck) -> Figures:
     known = {*map(parse_hour, counts["hour"].unique()), *(row.period.hours[0] for row in behind)}
     first = scope.hours.first or min(known, default=None)
     last = min(scope.hours.last, Hour.running()) if scope.hours.last else max(known, default=None)
-    expected = scope.expected_hours(known)
+    # An hour with no mark would look like a quiet one.
+    expected = list(HourRange(max(first, last + -_MOST_MARKED_HOURS), last)) if first and last else []
     teams = [
         _of_team(replace(scope, teams=[team]), counts.filter(team_id=team), expected, behind)
         for team in sorted({*_recent_teams(scope, first), *(team for row in behind for team in row.teams)})
@@ -87,7 +89,10 @@ def _of_team(scope: Scope, counts: pl.DataFrame, expected: list[Hour], behind: l
     applications = counts.group_by("applicationname").agg(**error_counts(), bytes=pl.sum("payload_bytes"))
     patterns = scope.collect(ERROR_PATTERNS, _top_patterns)
     field_bytes = fields.group_by("path", is_unparsed=pl.col("kind") == "unparsed").agg(pl.sum("bytes"))
-    gaps = {hour: StatusRow(hour, State.EMPTY, "no events") for hour in set(expected) - set(busy)}
+    gaps = {
+        hour: StatusRow(hour, State.EMPTY, "expired" if is_expired(hour, scope.settings.retention) else "no events")
+        for hour in set(expected) - set(busy)
+    }
     gaps |= {row.period.hours[0]: row for row in behind if row.concerns(scope.teams)}
     return TeamFigures(
         name=scope.teams[0],

@@ -120,6 +120,7 @@ def test_every_parquet_file_is_read_or_named(any_site, cli):
     assert cli("status").err == ""
 
 
+@pytest.mark.parametrize("root", ["local", "s3"], indirect=True)  # SeaweedFS keeps an emptied folder
 def test_mirror_does_not_follow_a_whole_team_out_unless_forced(any_site):
     any_site.configure('on_source_loss = "mirror"')
     any_site.put("a", numbered([1]))

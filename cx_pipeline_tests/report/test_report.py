@@ -96,3 +96,10 @@ def test_gaps_are_marked_for_the_team_that_has_them(site, cli):
         in second["behind"]
     )
     assert Page(cli, *asked)["application-bytes"].count("(empty name)") == 2
+
+
+def test_hours_before_the_start_are_marked_too(site, cli):
+    site.configure("start = 2026-03-28")
+    site.put("a", [event({})])
+    site.build()
+    assert "2026-03-27T20 to 2026-03-28T07 empty" in Page(cli, "--from", "2026-03-27T20", "--to", HOUR)["gaps"]
