@@ -92,7 +92,7 @@ class _SearchIndex(DownstreamTable):
 SEARCH_INDEX_TABLE = _SearchIndex(
     name=SEARCH_INDEX,
     description="One row for each block of a Bloom filter, which tells `find` and `search` the words in a file.",
-    group="events",
+    group="search",
     digest="1",
     changes_answers=False,
     columns={"block": "64 bits of the filter of one file of `events`."},
