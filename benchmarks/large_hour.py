@@ -1,6 +1,6 @@
 """One large hour on one one-thread worker and on two, and the share of the work that stays serial.
 
-python -m benchmarks.large_hour [--copies 40]
+python -m benchmarks.large_hour [--copies 36]
 """
 
 import argparse
@@ -46,7 +46,7 @@ def seconds_of_steps(home: Path) -> Counter[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--copies", type=int, default=40, help=f"of {EVENTS:,} events, which are slow to generate")
+    parser.add_argument("--copies", type=int, default=36, help=f"of {EVENTS:,} events, which are slow to generate")
     copies = parser.parse_args().copies
     isolate()
     with tempfile.TemporaryDirectory() as name:

@@ -32,6 +32,7 @@ PLAN_STEP = "plan_parts"
 STEP_OUTPUTS = "cx_step_outputs"
 
 _CORES_A_WORKER = 4
+_PRELOADED = ["dagster", "dagster_aws.s3"]  # most of a step's start; Polars and deltalake do not survive a fork
 _encode, _decode = msgspec.msgpack.encode, msgspec.msgpack.decode
 
 # Steps have a queue of their own: in that of the runs, they would wait behind the run that waits for them.
@@ -202,10 +203,11 @@ def _executor(settings: LargeHourSettings) -> dg.ExecutorDefinition:
         elif settings.executor == "k8s":
             from dagster_k8s import k8s_job_executor as inner
         else:
-            inner, config = (
-                dg.multiprocess_executor,
-                {"max_concurrent": max(2, (os.cpu_count() or 1) // _CORES_A_WORKER)} | config,
-            )
+            inner, workers = dg.multiprocess_executor, max(2, (os.cpu_count() or 1) // _CORES_A_WORKER)
+            config = {
+                "max_concurrent": workers,
+                "start_method": {"forkserver": {"preload_modules": _PRELOADED}},
+            } | config
     except ImportError:
         extra = "cluster" if settings.executor == "celery" else "kubernetes"
         raise SettingsError(f'executor = "{settings.executor}" needs an extra: pip install ".[{extra}]".') from None
