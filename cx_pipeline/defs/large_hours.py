@@ -37,6 +37,8 @@ _encode, _decode = msgspec.msgpack.encode, msgspec.msgpack.decode
 
 # Steps have a queue of their own: in that of the runs, they would wait behind the run that waits for them.
 _STEP: dict[str, Any] = {"required_resource_keys": {PIPELINE}, "tags": {"dagster-celery/queue": "parts"}}
+# No table waits for the checks. Celery, whose default is 5, warns if it is given no priority of its own.
+_LAST = _STEP["tags"] | {"dagster/priority": "-1", "dagster-celery/priority": "5"}
 _RETRIES = dg.RetryPolicy(max_retries=2, delay=1)
 
 
@@ -109,7 +111,7 @@ def _write_tables(context: dg.OpExecutionContext, files: bytes) -> bytes:
         return _encode(list(write_table_parts(run, parse_hour(context.partition_key), _decode(files))))
 
 
-@dg.op(name="check_events", ins={"committed": dg.In(dg.Nothing)}, out={}, **_STEP)
+@dg.op(name="check_events", ins={"committed": dg.In(dg.Nothing)}, out={}, **_STEP | {"tags": _LAST})
 def _check_events(context: dg.OpExecutionContext) -> Iterator[Event]:
     with working(context) as run:
         report = RunReport(context, run)

@@ -97,8 +97,8 @@ class DuplicateFinder:
         outlines = [self._snapshot.scan_file(key).select(outline=_OUTLINE) for key in keys]
         repeated = pl.Series(dtype=pl.UInt64)
         for part in in_parts(batches(pl.concat(outlines)) if outlines else (), ["outline"]):
-            hashes = part.to_series().sort()
-            repeated.append(hashes.filter(hashes == hashes.shift()))
+            if (hashes := part.to_series()).n_unique() < len(hashes):
+                repeated.append(hashes.filter(~hashes.is_first_distinct()))
             if len(repeated) > _MOST_SUSPECTS:
                 return pl.lit(True)
         return _OUTLINE.is_in(repeated.implode()) if len(repeated) else None
