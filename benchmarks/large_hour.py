@@ -1,6 +1,6 @@
 """One large hour on one one-thread worker and on two, and the share of the work that stays serial.
 
-python -m benchmarks.large_hour [--copies 47]
+python -m benchmarks.large_hour [--copies 47] [--teams 2]
 """
 
 import argparse
@@ -79,16 +79,20 @@ def compare(folder: Path) -> Iterator[tuple[str, str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--copies", type=int, default=47, help=f"of {EVENTS:,} events, which are slow to generate")
-    copies = parser.parse_args().copies
+    parser.add_argument("--teams", type=int, default=2, help="which share the files, to save disk")
+    copies, teams = (arguments := parser.parse_args()).copies, arguments.teams
     isolate()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for file in files_of(write_archive(folder / "source", "k8s")):
             write_copies(file, copies - 1)
+        [first] = (folder / "source").iterdir()
+        for team in range(1, teams):
+            shutil.copytree(first, first.with_name(f"team_id={team}"), copy_function=os.link)
         size = sum(file.stat().st_size for file in files_of(folder / "source"))
         (folder / "cx_pipeline.toml").write_text('source = "source"\nlake = "lake"')
         (folder / "dagster.yaml").write_text("telemetry: {enabled: false}")
-        print_table([f"{copies * EVENTS:,} events, {size / 1e9:.1f} GB", "Seconds"], compare(folder))
+        print_table([f"{teams * copies * EVENTS:,} events, {size / 1e9:.1f} GB", "Seconds"], compare(folder))
 
 
 if __name__ == "__main__":

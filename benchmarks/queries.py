@@ -1,4 +1,4 @@
-"""What the lake saves a query, and what the aggregates add to a build.
+"""What the lake saves a query and a search, and what the other tables add to a build.
 
 python -m benchmarks.queries [--hours 24] [--rows 644200]
 """
@@ -22,6 +22,7 @@ from cx_pipeline.hours import Hour, partition_folder
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.sql import run_sql
 from cx_pipeline.settings.model import Settings
+from cx_pipeline_tests.support.environment import COMMAND
 
 RUNS = 3
 ON_THE_LAKE = """
@@ -34,6 +35,8 @@ ON_RAW_JSON = """
     FROM read_parquet('{source}/*/*/*/*.parquet')
     WHERE (src_obj__user_data ->> '$.http.status')::BIGINT >= 500 GROUP BY ALL
 """
+IN_RAW_JSON = "FROM read_parquet('{source}/*/*/*/*.parquet') WHERE contains(src_obj__user_data, '{text}')"
+PART_OF_A_WORD = "qzxw"
 
 
 def write_hours(source: Path, rows: int, count: int) -> list[Hour]:
@@ -55,6 +58,15 @@ def ask_the_lake(settings: Settings) -> list[tuple[object, ...]]:
         return list(answer.rows())
 
 
+def beside_duckdb(sql: str, *arguments: object) -> list[float]:
+    script = [sys.executable, "-c", f"import duckdb; duckdb.sql({sql!r}).fetchall()"]
+    return [quickest(partial(measure, words)) for words in (script, [COMMAND, *arguments])]
+
+
+def size_of(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=int, default=24)
@@ -70,10 +82,17 @@ def main() -> None:
             for table, result in cx.build_hour(settings, hour).items():
                 seconds[table] += result.seconds / arguments.hours
         on_raw_json = ON_RAW_JSON.format(source=source)
-        command = [Path(sys.executable).with_name("cx-pipeline"), "sql", ON_THE_LAKE, "--config", settings_file]
-        script = [sys.executable, "-c", f"import duckdb; duckdb.sql({on_raw_json!r}).fetchall()"]
+        config, ids = ("--config", settings_file), cx.scan(settings, "events").select("trace_id").drop_nulls()
+        trace = ids.first().collect().item()
+        index_share = size_of(lake / "search_index") / size_of(lake / "events")
         times = {
-            "The whole process": [quickest(partial(measure, words)) for words in (script, command)],
+            "`find` of a trace id that each hour has": beside_duckdb(
+                IN_RAW_JSON.format(source=source, text=trace), "find", trace, *config
+            ),
+            "`search` for a part of a word": beside_duckdb(
+                IN_RAW_JSON.format(source=source, text=PART_OF_A_WORD), "search", f"*{PART_OF_A_WORD}*", *config
+            ),
+            "`sql`, a filtered group-by": beside_duckdb(on_raw_json, "sql", ON_THE_LAKE, *config),
             "The query, without Python's start and imports": [
                 quickest(lambda: duckdb.connect().sql(on_raw_json).fetchall()),
                 quickest(lambda: ask_the_lake(settings)),
@@ -81,15 +100,19 @@ def main() -> None:
         }
 
     print_table(
-        [f"Filtered group-by over {arguments.hours * arguments.rows:,} events", "DuckDB, raw JSON", "`sql`", "Gain"],
-        [(name, f"{raw:.2f} s", f"{ours:.2f} s", f"{raw / ours:.1f}x") for name, (raw, ours) in times.items()],
+        [f"Over {arguments.hours * arguments.rows:,} events", "DuckDB, raw JSON", "cx_pipeline", "Gain"],
+        [(name, f"{raw:.2f} s", f"{ours:.2f} s", f"{raw / ours:.2f}x") for name, (raw, ours) in times.items()],
     )
     events = seconds.pop("events")
     steps = [("`events`", events), *((f"`{name}`", took) for name, took in seconds.items())]
     print_table(
         [f"Building an hour of {arguments.rows:,} events", "Seconds", "Of `events`"],
-        [(name, f"{took:.2f}", f"{took / events:.0%}") for name, took in [*steps, ("All aggregates", seconds.total())]],
+        [
+            (name, f"{took:.2f}", f"{took / events:.0%}")
+            for name, took in [*steps, ("All but `events`", seconds.total())]
+        ],
     )
+    print(f"\nThe index is {index_share:.1%} of the size of `events`.")
 
 
 if __name__ == "__main__":
