@@ -6,12 +6,13 @@ from unittest.mock import patch
 from cx_pipeline.events.ledger import Listing
 from cx_pipeline.hours import Hour, HourRange, Period, partition_folder, team_of
 from cx_pipeline.lake.data_files import DataFile
+from cx_pipeline.lake.log import CHECKPOINT_INTERVAL
 from cx_pipeline.lake.table import Table
 from cx_pipeline.lake.transaction import Transaction, Update
 from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import RunContext
 
-_LONGEST_TAIL = 18  # nine commits after a checkpoint, which costs the most to open
+_LONGEST_TAIL = 3 * CHECKPOINT_INTERVAL - 2  # the last commit before a checkpoint, which costs the most to open
 
 Copy = Callable[[Table, str, str], None]
 

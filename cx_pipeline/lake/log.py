@@ -32,7 +32,7 @@ from cx_pipeline.storage.scratch import scratch_folder
 
 FOLDER = "_delta_log"
 TAG = "cx_pipeline"
-CHECKPOINT_INTERVAL = 10
+CHECKPOINT_INTERVAL = 6  # each commit since the last one costs every run a request, in every table
 
 _NEWEST_WRITER = 4  # later ones ask more of a commit than its files, such as row ids
 # Given a Python string, PyArrow imports pandas where that is installed, which takes longer than a small query.

@@ -127,7 +127,7 @@ def test_log_files_go_after_thirty_days_and_the_table_stays_whole(store):
         if n == 15:
             age(store, [file.key for file in store.files("_delta_log")], days=31)
         commit(store, HOUR + n, n=[n])
-    assert next(store.files("_delta_log")).key == f"_delta_log/{9:020}.checkpoint.parquet"
+    assert next(store.files("_delta_log")).key == f"_delta_log/{11:020}.checkpoint.parquet"
     assert len(rows(store)) == pl.read_delta(store.url).height == 29
 
 

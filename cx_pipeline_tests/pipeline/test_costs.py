@@ -6,6 +6,8 @@ import pytest
 from cx_pipeline.defs import build_definitions
 from cx_pipeline.hours import Hour, parse_hour
 from cx_pipeline.lake import log
+from cx_pipeline.lake.log import CHECKPOINT_INTERVAL
+from cx_pipeline.run_context import RunContext
 from cx_pipeline_tests.support.archives import HOUR, event, numbered
 from cx_pipeline_tests.support.proxy import Fault
 from cx_pipeline_tests.support.runs import materializations, run_range, tick
@@ -49,7 +51,7 @@ def test_quiet_sensors_over_ten_teams_stay_in_budget(s3_site, proxy):
         for team in range(10):
             s3_site.put("a", numbered([team]), hour=hour, team=str(team))
         s3_site.build(hour)
-    for _ in range(4):  # the longest tail that a log can have
+    while (RunContext(s3_site.settings).events.snapshot.log.number + 2) % CHECKPOINT_INTERVAL:  # the longest tail
         s3_site.build(hours[0], force=True)
     definitions, an_hour = build_definitions(s3_site.settings), 0
     with dg.DagsterInstance.ephemeral() as instance:
