@@ -12,8 +12,6 @@ from cx_pipeline.lake.transaction import Transaction, Update
 from cx_pipeline.pipeline.tables import downstream_tables
 from cx_pipeline.run_context import RunContext
 
-_LONGEST_TAIL = 3 * CHECKPOINT_INTERVAL - 2  # the last commit before a checkpoint, which costs the most to open
-
 Copy = Callable[[Table, str, str], None]
 
 
@@ -43,5 +41,6 @@ def _commit(table: Table, built: Period, inputs: dict[Period, int], copy: Copy) 
             transaction.add(Update(str(period), snapshot.version(period), fingerprint, files, []))
     with patch("cx_pipeline.lake.transaction.missing_files", return_value=set()):  # `copy` may do nothing
         transaction.commit()
-    while table.snapshot.log.number < _LONGEST_TAIL:
+    # A checkpoint with the longest tail costs the most to open.
+    while table.snapshot.log.number < CHECKPOINT_INTERVAL or len(table.snapshot.log.tail) < CHECKPOINT_INTERVAL:
         table.commit(table.snapshot, [])

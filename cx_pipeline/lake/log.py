@@ -9,6 +9,7 @@ import logging
 import re
 import time
 import uuid
+import zlib
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -32,7 +33,7 @@ from cx_pipeline.storage.scratch import scratch_folder
 
 FOLDER = "_delta_log"
 TAG = "cx_pipeline"
-CHECKPOINT_INTERVAL = 6  # each commit since the last one costs every run a request, in every table
+CHECKPOINT_INTERVAL = 10
 
 _NEWEST_WRITER = 4  # later ones ask more of a commit than its files, such as row ids
 # Given a Python string, PyArrow imports pandas where that is installed, which takes longer than a small query.
@@ -230,7 +231,9 @@ def append(store: Store, log: Log | None, actions: Iterable[dict[str, Any]]) -> 
     if not store.write_new(name, content):
         raise ConflictError(f"Other runs keep committing to {store.url.removesuffix(FOLDER)}. Run again.")
     newer = Log({**(log.tail if log else {}), name: _LogFile(store.url_of(name), content)})
-    if (number + 1) % CHECKPOINT_INTERVAL == 0:
+    # Tables commit in step. Each has a turn of its own, so that no run pays for all their tails and checkpoints.
+    turn = zlib.crc32((newer.metadata.name or "").encode())
+    if number and (number + turn) % CHECKPOINT_INTERVAL == 0:
         try:
             return _checkpoint(store, newer)
         except StorageError as error:  # the commit stands, and the tail is only longer until the next checkpoint

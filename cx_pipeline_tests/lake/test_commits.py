@@ -127,7 +127,8 @@ def test_log_files_go_after_thirty_days_and_the_table_stays_whole(store):
         if n == 15:
             age(store, [file.key for file in store.files("_delta_log")], days=31)
         commit(store, HOUR + n, n=[n])
-    assert next(store.files("_delta_log")).key == f"_delta_log/{11:020}.checkpoint.parquet"
+    number, kind = next(store.files("_delta_log")).key.removeprefix("_delta_log/").split(".", 1)
+    assert (5 < int(number) <= 15, kind) == (True, "checkpoint.parquet")
     assert len(rows(store)) == pl.read_delta(store.url).height == 29
 
 

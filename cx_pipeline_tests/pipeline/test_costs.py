@@ -51,7 +51,7 @@ def test_quiet_sensors_over_ten_teams_stay_in_budget(s3_site, proxy):
         for team in range(10):
             s3_site.put("a", numbered([team]), hour=hour, team=str(team))
         s3_site.build(hour)
-    while (RunContext(s3_site.settings).events.snapshot.log.number + 2) % CHECKPOINT_INTERVAL:  # the longest tail
+    while len(RunContext(s3_site.settings).events.snapshot.log.tail) < CHECKPOINT_INTERVAL:  # the longest tail
         s3_site.build(hours[0], force=True)
     definitions, an_hour = build_definitions(s3_site.settings), 0
     with dg.DagsterInstance.ephemeral() as instance:
