@@ -35,7 +35,7 @@ ON_RAW_JSON = """
     FROM read_parquet('{source}/*/*/*/*.parquet')
     WHERE (src_obj__user_data ->> '$.http.status')::BIGINT >= 500 GROUP BY ALL
 """
-IN_RAW_JSON = "FROM read_parquet('{source}/*/*/*/*.parquet') WHERE contains(src_obj__user_data, '{text}')"
+IN_RAW_JSON = "FROM read_parquet('{source}/*/*/*/*.parquet') WHERE {test}"
 PART_OF_A_WORD = "qzxw"
 
 
@@ -84,13 +84,18 @@ def main() -> None:
         on_raw_json = ON_RAW_JSON.format(source=source)
         config, ids = ("--config", settings_file), cx.scan(settings, "events").select("trace_id").drop_nulls()
         trace = ids.first().collect().item()
+        exact, any_case = (
+            IN_RAW_JSON.format(source=source, test=test)
+            for test in (
+                f"contains(src_obj__user_data, '{trace}')",
+                f"regexp_matches(src_obj__user_data, '{PART_OF_A_WORD}', 'i')",
+            )
+        )
         index_share = size_of(lake / "search_index") / size_of(lake / "events")
         times = {
-            "`find` of a trace id that each hour has": beside_duckdb(
-                IN_RAW_JSON.format(source=source, text=trace), "find", trace, *config
-            ),
-            "`search` for a part of a word": beside_duckdb(
-                IN_RAW_JSON.format(source=source, text=PART_OF_A_WORD), "search", f"*{PART_OF_A_WORD}*", *config
+            "`find` of a trace id that each hour has": beside_duckdb(exact, "find", trace, *config),
+            "`search` for a part of a word, in any case": beside_duckdb(
+                any_case, "search", f"*{PART_OF_A_WORD}*", *config
             ),
             "`sql`, a filtered group-by": beside_duckdb(on_raw_json, "sql", ON_THE_LAKE, *config),
             "The query, without Python's start and imports": [

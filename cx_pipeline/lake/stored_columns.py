@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 from cx_pipeline.lake.read import column_of, opened_parquet
 from cx_pipeline.lake.table import Snapshot
 
+_MOST_BYTES_A_ROW = 4
+
 
 class RowGroup:
     """A column is read when it is first asked for."""
@@ -39,7 +41,9 @@ def stored_row_groups(snapshot: Snapshot, key: str, names: Collection[str]) -> I
         present, repeating = set(), []
         for chunk in chunks:
             present.add(column_of(name := chunk.path_in_schema))
-            if name in names and chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY":
+            # Arrow hashes a dictionary's texts again, which is wasted on a column whose values seldom repeat.
+            is_small = chunk.total_uncompressed_size < _MOST_BYTES_A_ROW * chunk.num_values
+            if name in names and chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY" and is_small:
                 repeating.append(name)
         with pq.ParquetFile(source, metadata=footer, read_dictionary=repeating, pre_buffer=False) as file:
             yield from (RowGroup(file, present, number) for number in range(footer.num_row_groups))
