@@ -18,6 +18,7 @@ import duckdb
 import cx_pipeline as cx
 from benchmarks.archives import EVENTS, FIRST_HOUR, write_archive
 from benchmarks.timing import measure, print_table
+from cx_pipeline.archive.listing import COLUMNS
 from cx_pipeline.hours import Hour, partition_folder
 from cx_pipeline.query.scope import Scope
 from cx_pipeline.query.sql import run_sql
@@ -88,7 +89,7 @@ def main() -> None:
             IN_RAW_JSON.format(source=source, test=test)
             for test in (
                 f"contains(src_obj__user_data, '{trace}')",
-                f"regexp_matches(src_obj__user_data, '{PART_OF_A_WORD}', 'i')",
+                " OR ".join(f"regexp_matches({column}, '{PART_OF_A_WORD}', 'i')" for column in COLUMNS.values()),
             )
         )
         index_share = size_of(lake / "search_index") / size_of(lake / "events")

@@ -39,6 +39,11 @@ class Hour:
         return (self.start - other.start) // ONE_HOUR
 
     def __str__(self) -> str:
+        return self._name
+
+    @cached_property
+    def _name(self) -> str:
+        """A year's status asks for each hour's name some thirty times."""
         return f"{self.day}T{self.start:%H}"
 
     @property
